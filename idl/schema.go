@@ -10,7 +10,7 @@ import (
 	"strings"
 )
 
-// Source is the UTF-8 text of one IDL file. Name appears in positions.
+// Source is the text of one IDL file: UTF-8, or UTF-16 with a byte order mark. Name appears in positions.
 type Source struct {
 	Name string
 	Text string
@@ -68,7 +68,7 @@ type Class struct {
 	NoFactory      bool // receivers never build it from a type string
 	OnlyDefinition bool // it holds constants and enums only, and no field or class uses it
 
-	Doc    string // the block comments round the declaration, without their markers
+	Doc    string // the comments before the declaration and at the end of its line, without their markers
 	Pos    Pos
 	Source *Source // nil if built in
 }
