@@ -1,0 +1,135 @@
+package transport
+
+import (
+	"net"
+	"sync"
+)
+
+// A bell wakes one waiter, now or when it next waits.
+type bell chan struct{}
+
+func newBell() bell { return make(bell, 1) }
+
+func (b bell) ring() {
+	select {
+	case b <- struct{}{}:
+	default:
+	}
+}
+
+// rang reports, without waiting, whether the bell has rung, and resets it.
+func (b bell) rang() bool { return fired(b) }
+
+func fired(c <-chan struct{}) bool {
+	select {
+	case <-c:
+		return true
+	default:
+		return false
+	}
+}
+
+const (
+	// batchBytes is about the most that one Receive returns, so that it is
+	// still in the cache when it is read.
+	batchBytes = 512 << 10
+	// batchPackets bounds a batch of very short packets.
+	batchPackets = 8192
+)
+
+// A batch is packets and the memory that they lie in.
+type batch struct {
+	data    []byte
+	packets []Packet
+}
+
+// An inbox carries copies of packets from any goroutines to one, and holds the
+// senders back while it is full.
+type inbox struct {
+	arrived, interrupted bell
+	done                 chan struct{}
+
+	mu             sync.Mutex
+	filling, taken batch
+	room           chan struct{} // closed by the next receive; nil while no sender waits
+}
+
+func newInbox() *inbox {
+	return &inbox{arrived: newBell(), interrupted: newBell(), done: make(chan struct{})}
+}
+
+// put adds p, unless the inbox or cancel is closed before there is room.
+func (in *inbox) put(p Packet, cancel <-chan struct{}) {
+	for room := in.add(p); room != nil; room = in.add(p) {
+		select {
+		case <-room:
+		case <-in.done:
+			return
+		case <-cancel:
+			return
+		}
+	}
+	in.arrived.ring()
+}
+
+// add adds p, or else returns what to wait for.
+func (in *inbox) add(p Packet) (room <-chan struct{}) {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	b := &in.filling
+	start := len(b.data)
+	if start >= batchBytes || len(b.packets) >= batchPackets {
+		if in.room == nil {
+			in.room = make(chan struct{})
+		}
+		return in.room
+	}
+	b.data = append(b.data, p.Data...)
+	p.Data = b.data[start:len(b.data):len(b.data)]
+	b.packets = append(b.packets, p)
+	return nil
+}
+
+// Receive implements Conn.
+func (in *inbox) Receive(wait bool) ([]Packet, error) {
+	for !fired(in.done) {
+		if wait && in.interrupted.rang() {
+			return nil, ErrInterrupted
+		}
+		if packets := in.take(); len(packets) > 0 || !wait {
+			return packets, nil
+		}
+		select {
+		case <-in.arrived:
+		case <-in.done:
+		case <-in.interrupted:
+			return nil, ErrInterrupted
+		}
+	}
+	return nil, net.ErrClosed
+}
+
+func (in *inbox) take() []Packet {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	if len(in.filling.packets) == 0 {
+		return nil
+	}
+	in.taken, in.filling = in.filling, batch{in.taken.data[:0], in.taken.packets[:0]}
+	if in.room != nil {
+		close(in.room)
+		in.room = nil
+	}
+	return in.taken.packets
+}
+
+// Interrupt implements Conn.
+func (in *inbox) Interrupt() { in.interrupted.ring() }
+
+func (in *inbox) close() {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	if !fired(in.done) {
+		close(in.done)
+	}
+}
