@@ -58,7 +58,7 @@ func (m *measurer) size(c *Class, via *Field) int64 {
 	}
 	size, seen := m.sizes[c]
 	if size == measuring {
-		m.errorf(via.Pos, "field %s makes class %s contain itself without end; make it an open array ([]) or virtual", via.Name, via.Class.Name)
+		m.errorf(via.Pos, "field %s makes class %s contain itself without end; make it an open array ([])", via.Name, via.Class.Name)
 		return 0
 	}
 	if seen {

@@ -5,7 +5,8 @@
 package config
 
 import (
-	"net/netip"
+	"fmt"
+	"slices"
 	"time"
 )
 
@@ -120,12 +121,38 @@ func NewDomain(id, address string) *Domain {
 
 // AddTopic adds a multicast topic that inherits d's present settings. The caller may then change its fields.
 func (d *Domain) AddTopic(name, dataType string, port int) *Topic {
-	t := &Topic{
-		Name:                name,
-		DataType:            dataType,
+	t := d.template()
+	t.Name, t.DataType, t.Port = name, dataType, port
+	t.implyDelivery()
+	d.Topics = append(d.Topics, t)
+	return t
+}
+
+// Topic returns the topic with the given name. If there is none, or it cannot be used as it is configured, the
+// error says why.
+func (d *Domain) Topic(name string) (*Topic, error) {
+	i := slices.IndexFunc(d.Topics, func(t *Topic) bool { return t.Name == name })
+	if i < 0 {
+		names := namesOf(d.Topics, func(t *Topic) string { return t.Name })
+		return nil, fmt.Errorf("%s has no topic %q%s", scopeOf(d, nil), name, choices(name, names))
+	}
+	t := d.Topics[i]
+	var c checker
+	c.topic(d, t)
+	if why := d.unusable(t); len(c.errors) == 0 && why != "" {
+		return nil, fmt.Errorf("%s cannot be used: %s", scopeOf(d, t), why)
+	}
+	if err := c.err(); err != nil {
+		return nil, err
+	}
+	return t, nil
+}
+
+// template returns a nameless topic with all that topics inherit from d.
+func (d *Domain) template() *Topic {
+	return &Topic{
 		Transport:           Multicast,
 		Address:             d.Address,
-		Port:                port,
 		LocalInterface:      d.LocalInterface,
 		TimeToLive:          d.TimeToLive,
 		SampleMaxSize:       DefaultSampleMaxSize,
@@ -141,9 +168,6 @@ func (d *Domain) AddTopic(name, dataType string, port int) *Topic {
 		Lifespan:            d.Lifespan,
 		KeyFile:             d.KeyFile,
 	}
-	t.implyDelivery()
-	d.Topics = append(d.Topics, t)
-	return t
 }
 
 // implyDelivery gives an unstated delivery the simplest value that the other settings work with.
@@ -176,9 +200,4 @@ func (t *Topic) Dynamic() bool {
 		return t.Port == 0
 	}
 	return false
-}
-
-func isGroup(address string) bool {
-	a, err := netip.ParseAddr(address)
-	return err == nil && a.Is4() && a.IsMulticast()
 }
