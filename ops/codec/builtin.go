@@ -4,8 +4,8 @@ var rootType, requestType, replyType Type
 
 // The layout hashes of the built-in classes are part of the stamp format.
 const (
-	requestHash = 0x00000001
-	replyHash   = 0x00000002
+	requestHash = 0x1b9a8085
+	replyHash   = 0x10128e35
 )
 
 func init() {

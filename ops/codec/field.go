@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"reflect"
 	"slices"
-	"strconv"
 	"unsafe"
 )
 
@@ -34,14 +33,6 @@ func Members[E interface {
 		names[i] = E(i).String()
 	}
 	return names
-}
-
-// EnumName is for generated code. It returns names[value], or else "enum(value)".
-func EnumName(enum string, value int, names []string) string {
-	if uint(value) < uint(len(names)) {
-		return names[value]
-	}
-	return enum + "(" + strconv.Itoa(value) + ")"
 }
 
 // field adds where and how a Field lies in memory. Its kind is that of one

@@ -1,0 +1,4 @@
+package builtin
+
+// One IDL package, with //@wirename for the names that OPS uses, makes these one Go package.
+//go:generate go run ../../../cmd/opsgen --out .. --import github.com/opscast/opscast/ops/internal idl
