@@ -1,44 +1,41 @@
 package transport
 
 import (
+	"cmp"
 	"encoding/binary"
-	"errors"
 	"net"
 	"net/netip"
-	"os"
 	"sync"
 	"sync/atomic"
-	"syscall"
-	"time"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
 )
 
+// busyStreak is how many batches a reader must get without sleeping before its
+// socket is hidden from the poller again.
+const busyStreak = 128
+
 // A linuxSocket moves many datagrams a system call, on a descriptor that Go's
-// poller does not know. If it did, every datagram in or out would wake an idle
-// thread of the runtime. To wait, the socket is armed in an epoll descriptor of
-// its own, which the poller does watch, and it is disarmed as soon as its
-// reader is found to be busy or spinning.
+// poller knows only while the reader tends to sleep. Otherwise every datagram
+// in or out would wake an idle thread of the runtime.
 //
 // The descriptor is used only under one of the two mutexes, after a look at
 // closed, so close cannot hand its number to another file in mid-call.
 type linuxSocket struct {
 	fd     int
 	closed atomic.Bool
+	sends  atomic.Bool // whether it ever has
 
 	sendMu sync.Mutex
 	sender sender
 
 	receiveMu sync.Mutex
 	receiver  receiver
-	epoll     atomic.Pointer[os.File] // made by the first wait
-	epollFD   int
-	epollConn syscall.RawConn
-	attempt   func(epoll uintptr) bool // tryOrArm, bound once
-	armed     bool
-	waited    bool // whether the current receive has
-	packets   []Packet
+	waiter    waiter
+	attempt   func(uintptr) bool // try, bound once
+	streak    int
+	packets   []Packet // what try got
 	err       error
 }
 
@@ -47,8 +44,8 @@ func newSystemSocket(conn *net.UDPConn, n *Network) (socket, error) {
 	defer discard(conn)
 	s := &linuxSocket{}
 	err := control(conn, func(fd uintptr) (err error) {
-		s.fd, err = unix.FcntlInt(fd, unix.F_DUPFD_CLOEXEC, 0)
-		return os.NewSyscallError("fcntl", err)
+		s.fd, err = duplicate(int(fd))
+		return err
 	})
 	if err != nil {
 		return nil, err
@@ -58,7 +55,7 @@ func newSystemSocket(conn *net.UDPConn, n *Network) (socket, error) {
 	_ = unix.SetsockoptInt(s.fd, unix.SOL_SOCKET, unix.SO_RXQ_OVFL, 1)
 	s.sender = sender{fd: s.fd, closed: &s.closed, segments: n.segments()}
 	s.receiver.fd = s.fd
-	s.attempt = s.tryOrArm
+	s.attempt = s.try
 	return s, nil
 }
 
@@ -68,91 +65,50 @@ func (s *linuxSocket) send(packets []Packet, peers []netip.AddrPort, maxDatagram
 	if s.closed.Load() {
 		return net.ErrClosed
 	}
+	if !s.sends.Load() {
+		s.sends.Store(true)
+		s.wake() // to wait in the other way
+	}
 	return s.sender.send(packets, peers, maxDatagram)
 }
 
 func (s *linuxSocket) receive(wait bool) ([]Packet, error) {
 	s.receiveMu.Lock()
 	defer s.receiveMu.Unlock()
-	switch {
-	case s.closed.Load():
+	if s.closed.Load() {
 		return nil, net.ErrClosed
-	case !wait:
-		if err := s.arm(false); err != nil {
+	}
+	sends := s.sends.Load()
+	if s.waiter.shown() && (s.streak >= busyStreak || s.waiter.indirect != sends) {
+		s.waiter.hide()
+	}
+	if wait && s.waiter.shown() {
+		if err := s.waiter.wait(s.attempt); err != nil {
 			return nil, err
 		}
-		return s.receiver.receive()
-	case s.epollConn == nil:
-		if err := s.openEpoll(); err != nil {
-			return nil, err
-		}
-		return nil, ErrInterrupted // a wake may have come while there was nothing to wake
+	} else if s.packets, s.err = s.receiver.receive(true); wait && s.empty() {
+		s.streak = 0
+		// The caller must look again for a wake that came while there was nothing to wake.
+		return nil, cmp.Or(s.waiter.show(s.fd, sends), ErrInterrupted)
 	}
-	s.waited = false
-	err := s.epollConn.Read(s.attempt)
-	if err == nil {
-		return s.packets, s.err
+	if !s.empty() {
+		s.streak++
 	}
-	if errors.Is(err, os.ErrDeadlineExceeded) {
-		if err = s.epoll.Load().SetReadDeadline(time.Time{}); err == nil {
-			err = ErrInterrupted
-		}
-	}
-	return nil, err
+	return s.packets, s.err
 }
 
-// tryOrArm reports whether the receive is over. A socket whose reader keeps
-// having to wait stays armed, so that a round trip costs no epoll_ctl.
-func (s *linuxSocket) tryOrArm(uintptr) bool {
-	s.packets, s.err = s.receiver.receive()
-	if s.err != nil || len(s.packets) > 0 {
-		if !s.waited {
-			_ = s.arm(false) // staying armed costs only time
-		}
-		return true
+func (s *linuxSocket) empty() bool { return len(s.packets) == 0 && s.err == nil }
+
+// try reports whether a waiting receive is over.
+func (s *linuxSocket) try(uintptr) bool {
+	// Measured: after a direct wake-up, an ordinary call makes for a shorter round trip than a raw one.
+	if s.packets, s.err = s.receiver.receive(s.waiter.indirect); s.empty() {
+		s.streak = 0
 	}
-	s.waited = true
-	s.err = s.arm(true)
-	return s.err != nil
+	return !s.empty()
 }
 
-func (s *linuxSocket) arm(on bool) error {
-	if s.armed == on {
-		return nil
-	}
-	var event unix.EpollEvent
-	if on {
-		event.Events = unix.EPOLLIN
-	}
-	if err := unix.EpollCtl(s.epollFD, unix.EPOLL_CTL_MOD, s.fd, &event); err != nil {
-		return os.NewSyscallError("epoll_ctl", err)
-	}
-	s.armed = on
-	return nil
-}
-
-func (s *linuxSocket) openEpoll() error {
-	fd, err := unix.EpollCreate1(unix.EPOLL_CLOEXEC)
-	if err != nil {
-		return os.NewSyscallError("epoll_create1", err)
-	}
-	// Go's poller takes on a file only if it is non-blocking.
-	if err := errors.Join(unix.SetNonblock(fd, true), unix.EpollCtl(fd, unix.EPOLL_CTL_ADD, s.fd, &unix.EpollEvent{})); err != nil {
-		closeDescriptor(fd)
-		return os.NewSyscallError("epoll_ctl", err)
-	}
-	file := os.NewFile(uintptr(fd), "epoll")
-	s.epollFD = fd
-	s.epoll.Store(file)
-	s.epollConn, err = file.SyscallConn()
-	return err
-}
-
-func (s *linuxSocket) wake() {
-	if file := s.epoll.Load(); file != nil {
-		_ = file.SetReadDeadline(time.Unix(1, 0)) // fails only once closed, when nobody waits
-	}
-}
+func (s *linuxSocket) wake() { s.waiter.wake() }
 
 func (s *linuxSocket) newDrops() uint32 { return s.receiver.newDrops() }
 
@@ -163,9 +119,7 @@ func (s *linuxSocket) close() {
 	defer s.receiveMu.Unlock()
 	s.sendMu.Lock()
 	defer s.sendMu.Unlock()
-	if file := s.epoll.Load(); file != nil {
-		discard(file)
-	}
+	s.waiter.hide()
 	closeDescriptor(s.fd)
 }
 
@@ -175,9 +129,14 @@ type mmsghdr struct {
 	transferred uint32
 }
 
-// transfer calls sendmmsg or recvmmsg. Neither waits, so the scheduler need not be told.
-func transfer(call uintptr, fd int, headers []mmsghdr) (int, unix.Errno) {
-	n, _, errno := unix.RawSyscall6(call, uintptr(fd), uintptr(unsafe.Pointer(&headers[0])), uintptr(len(headers)), unix.MSG_DONTWAIT, 0, 0)
+// transfer calls sendmmsg or recvmmsg. Neither waits, so the call may be raw:
+// made without telling the scheduler.
+func transfer(call uintptr, fd int, headers []mmsghdr, raw bool) (int, unix.Errno) {
+	if raw {
+		n, _, errno := unix.RawSyscall6(call, uintptr(fd), uintptr(unsafe.Pointer(&headers[0])), uintptr(len(headers)), unix.MSG_DONTWAIT, 0, 0)
+		return int(n), errno
+	}
+	n, _, errno := unix.Syscall6(call, uintptr(fd), uintptr(unsafe.Pointer(&headers[0])), uintptr(len(headers)), unix.MSG_DONTWAIT, 0, 0)
 	return int(n), errno
 }
 
