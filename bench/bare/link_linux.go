@@ -28,7 +28,8 @@ type link struct {
 	packed   bool
 	datagram int // the length of every datagram
 	batch    batch
-	position uint64 // in the packed stream: of the next byte to send, or to expect
+	window   window
+	position uint64 // in the stream of samples: of the next byte to send, or to expect
 	intact   uint64 // from where the packed stream has arrived with no gap
 }
 
@@ -49,16 +50,22 @@ func open(r *harness.Run) (harness.Link, error) {
 	case !roundTrips && (harness.On("PACK") || r.Size > limit):
 		l.packed, l.datagram = true, limit
 	}
-	if r.Tx != harness.Unused {
-		if l.out, err = openSender(local, r.Tx); err != nil {
-			return nil, err
-		}
+	// Pub and Sub use the pongs' channel for the window.
+	tx := 0
+	if r.Role == harness.Sub || r.Role == harness.Pong {
+		tx = 1
+	}
+	if l.out, err = openSender(local, tx); err != nil {
+		return nil, err
+	}
+	if l.in, err = openReceiver(local, 1-tx); err != nil {
+		return nil, err
+	}
+	if l.window, err = newWindow(l.in); err != nil {
+		return nil, err
 	}
 	if r.Role == harness.Pub {
 		return l, l.sizeSends()
-	}
-	if l.in, err = openReceiver(local, r.Rx); err != nil {
-		return nil, err
 	}
 	l.batch = newBatch(perCall, maxDatagram)
 	if roundTrips && !r.Spin {
@@ -76,10 +83,11 @@ func (l *link) sizeSends() error {
 			return fmt.Errorf("UDP_SEGMENT: %w", err)
 		}
 	}
-	l.batch = newBatch(perCall, segments*l.datagram)
+	count := max(1, min(perCall, int(l.window.size)/reportsPerWindow/maxDatagram))
+	l.batch = newBatch(count, segments*l.datagram)
 	err := l.Publish(context.Background())
 	if errors.Is(err, unix.EINVAL) && segments > maxSegments/2 {
-		l.batch = newBatch(perCall, maxSegments/2*l.datagram)
+		l.batch = newBatch(count, maxSegments/2*l.datagram)
 		return nil
 	}
 	return err
@@ -93,8 +101,12 @@ func (l *link) Publish(context.Context) error {
 				l.position += uint64(l.datagram - offsetSize)
 			} else {
 				l.run.Stamp(buffer)
+				l.position += uint64(l.datagram)
 			}
 		}
+	}
+	if err := l.window.admit(l.in, l.position); err != nil {
+		return err
 	}
 	for rest := l.batch.messages; len(rest) > 0; {
 		n, err := transfer(unix.SYS_SENDMMSG, l.out, rest)
@@ -124,7 +136,10 @@ func (l *link) Receive(ctx context.Context) error {
 	for i, m := range messages[:n] {
 		l.deliver(l.batch.buffers[i][:m.length])
 	}
-	return err
+	if err != nil || l.run.Role != harness.Sub {
+		return err
+	}
+	return l.window.report(l.out, l.position)
 }
 
 func (l *link) receivePolled(ctx context.Context) error {
@@ -146,6 +161,7 @@ func (l *link) deliver(datagrams []byte) {
 	for ; len(datagrams) >= l.datagram; datagrams = datagrams[l.datagram:] {
 		if !l.packed {
 			l.run.Received(datagrams[:l.datagram])
+			l.position = binary.LittleEndian.Uint64(datagrams) * uint64(l.datagram)
 			continue
 		}
 		start := binary.LittleEndian.Uint64(datagrams)

@@ -1,5 +1,6 @@
 // Bare is the benchmark driver that shows the kernel's limit: UDP multicast with segmentation and
-// receive offload and batched system calls, and no encoding, queue, copy or repair.
+// receive offload and batched system calls, and no encoding, queue, copy or repair. The receiver
+// only reports its progress, so that the sender does not overrun it.
 //
 //	bare pub|sub|ping|pong SIZE SECONDS
 //

@@ -1,6 +1,7 @@
 package report
 
 import (
+	"cmp"
 	"fmt"
 	"html"
 	"strings"
@@ -77,7 +78,7 @@ func panel(b *strings.Builder, row suite.Row, summaries []suite.Summary) {
 			label = "failed"
 		case s.Lossy:
 			class += " lossy"
-			label += fmt.Sprintf(", to %.3g%% lost", s.LostPct.Max)
+			label += fmt.Sprintf(" (%.3g%% lost)", cmp.Or(s.LostPct.Median, s.LostPct.Max))
 		}
 		fmt.Fprintf(b, `<rect class="%s" x="%d" y="%d" width="%.1f" height="%d"/>`, class, nameWidth, y, length(f.Median), barHeight)
 		fmt.Fprintf(b, `<path d="M%.1f %dH%.1f"/>`, nameWidth+length(f.Min), y+barHeight/2, nameWidth+length(f.Max))

@@ -17,7 +17,7 @@ const (
 )
 
 const legend = `Figures are medians; the drivers of a row take turns. A rate counts only at under 1% median loss, and
-ours under reliable delivery only with none. ` + "`bare`" + ` is the kernel's limit: sockets with offload and no protocol.
+ours under reliable delivery only with none. ` + "`bare`" + ` is the kernel's limit: sockets with offload, and no encoding or repair.
 ` + "`udp`" + ` makes one system call per sample. Ratios above 1 are in our favour. Cores and memory are given as
 sender + receiver (+ broker); the sender of a round trip holds 64 MiB of timings. In the charts a line spans the runs.
 `
