@@ -92,7 +92,7 @@ func (l *Lab) Measure(ctx context.Context, row suite.Row, e suite.Entrant) (suit
 	var run suite.Run
 	var err error
 	if row.Kind == suite.Coding {
-		run, err = l.timeCodec(ctx, row, e)
+		run, err = l.timeCodec(ctx, e)
 	} else {
 		run, err = l.exchange(ctx, row, e)
 	}
@@ -105,10 +105,9 @@ func (l *Lab) Measure(ctx context.Context, row suite.Row, e suite.Entrant) (suit
 // driverError is the failure of a program under test.
 type driverError struct{ error }
 
-func (l *Lab) timeCodec(ctx context.Context, row suite.Row, e suite.Entrant) (suite.Run, error) {
-	pattern := fmt.Sprintf("^BenchmarkCodec$/^%s$/^%s$", row.Name, e.Name)
+func (l *Lab) timeCodec(ctx context.Context, e suite.Entrant) (suite.Run, error) {
 	out, err := output(exec.CommandContext(ctx, l.path(e.Program),
-		"-test.run=^$", "-test.bench="+pattern, "-test.benchtime="+l.Duration.String()))
+		"-test.run=^$", "-test.bench="+e.Benchmark, "-test.benchtime="+l.Duration.String()))
 	if err != nil {
 		return suite.Run{}, driverError{err}
 	}
@@ -119,7 +118,7 @@ func (l *Lab) timeCodec(ctx context.Context, row suite.Row, e suite.Entrant) (su
 			return suite.Run{Rate: 1e9 / nanos}, nil
 		}
 	}
-	return suite.Run{}, driverError{fmt.Errorf("bench/codec has no benchmark %s", pattern)}
+	return suite.Run{}, driverError{fmt.Errorf("bench/codec has no benchmark %s", e.Benchmark)}
 }
 
 // output runs cmd to its end. What it printed is part of any error.

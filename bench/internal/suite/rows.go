@@ -37,6 +37,8 @@ type Entrant struct {
 	Name    string
 	Program string
 	Env     []string
+	// Benchmark selects the Go benchmark, for Codec.
+	Benchmark string
 }
 
 // IsOurs reports whether the entrant is Opscast, in whatever setting.
@@ -68,15 +70,21 @@ func Rows() []Row {
 			large(32 * kib), large(kib * kib),
 		},
 		roundTrips(),
-		[]Row{coding("encode"), coding("decode")},
+		[]Row{
+			coding("encode", "encode", "BenchmarkEncode"),
+			coding("decode", "decode into a new value", "BenchmarkDecodeNew"),
+			coding("decode-into", "decode into a reused value", "BenchmarkDecodeInto"),
+		},
 	)
 }
 
-func entrant(program string, env ...string) Entrant { return Entrant{program, program, env} }
+func entrant(program string, env ...string) Entrant {
+	return Entrant{Name: program, Program: program, Env: env}
+}
 
 // variant returns the entrant under another name, with further settings.
 func (e Entrant) variant(suffix string, env ...string) Entrant {
-	return Entrant{e.Name + "-" + suffix, e.Program, slices.Concat(e.Env, env)}
+	return Entrant{Name: e.Name + "-" + suffix, Program: e.Program, Env: slices.Concat(e.Env, env)}
 }
 
 func onDefaults(programs ...string) (entrants []Entrant) {
@@ -210,11 +218,12 @@ func roundTrips() []Row {
 	return []Row{blocking, spinning}
 }
 
-// coding runs BenchmarkCodec/OPERATION/ENTRANT of bench/codec.
-func coding(operation string) Row {
-	r := Row{Name: operation, Title: "Nested message, " + operation, Chart: "codec", Kind: Coding}
-	for _, name := range []string{Ours, Ours + "-msgpack", "protobuf", "msgpack-reflect"} {
-		r.Entrants = append(r.Entrants, Entrant{Name: name, Program: Codec})
+func coding(name, title, benchmark string) Row {
+	r := Row{Name: name, Title: "Nested message, " + title, Chart: "codec", Kind: Coding}
+	for _, e := range [][2]string{
+		{Ours, "ops"}, {Ours + "-msgpack", "msgpack"}, {"protobuf", "protobuf"}, {"msgpack-reflect", "msgpack-reflection"},
+	} {
+		r.Entrants = append(r.Entrants, Entrant{Name: e[0], Program: Codec, Benchmark: "^" + benchmark + "$/^" + e[1] + "$"})
 	}
 	r.Targets = []Target{times(2, "protobuf"), {Who: Ours + "-msgpack", Times: 2, Of: []string{"msgpack-reflect"}}}
 	return r
