@@ -98,12 +98,12 @@ func (d *Decoder) resolve(typeString string) (*sentType, error) {
 	want := d.opts.Type
 	sent := &sentType{names: names, tagged: isTagged(typeString), best: want}
 	for _, name := range list {
-		if t := d.r.classes.lookup(name); t != nil && t.extends(want) && endsWithChain(names, t) {
+		if t := d.r.classes.lookup(name); t != nil && endsWithChain(names, t) && (want.builtin || t.extends(want)) {
 			sent.best = t
 			break
 		}
 	}
-	return sent, sent.is(sent.best)
+	return sent, sent.is(want)
 }
 
 // is says why the sample cannot be read as a t, if it cannot.
@@ -111,7 +111,7 @@ func (s *sentType) is(t *Type) error {
 	switch {
 	case t == &rootType, t.builtin && s.best.extends(t) && !s.best.builtin, !t.builtin && endsWithChain(s.names, t):
 		return nil
-	case t.builtin:
+	case t.builtin && s.best.builtin:
 		return unknownClass(s.names[:len(s.names)-1]) // a type string does not show these bases
 	case (&Header{TypeString: s.names}).Is(t.Name):
 		return mismatch("the sender's classes are %.200q, but here they are %q", s.names, t.names)

@@ -21,18 +21,24 @@ func (*Raw) OPSType() *Type { return &rootType }
 
 // Validate checks what can be checked without knowing the class.
 func (r *Raw) Validate() error {
+	_, err := r.keyInData()
+	return err
+}
+
+func (r *Raw) keyInData() ([]byte, error) {
 	switch {
 	case r == nil:
-		return errNil
+		return nil, errNil
 	case untagged(r.TypeString) == "":
-		return invalid("the raw object has no type string")
+		return nil, invalid("the raw object has no type string")
 	case len(r.Data) > math.MaxInt32:
-		return errTooLarge
+		return nil, errTooLarge
 	}
-	if _, ok := PeekKey(r.Format, r.TypeString, r.Data); !ok {
-		return invalid("the data of the raw object is not a body in the %s encoding", r.Format)
+	key, ok := PeekKey(r.Format, r.TypeString, r.Data)
+	if !ok {
+		return nil, invalid("the data of the raw object is not a body in the %s encoding", r.Format)
 	}
-	return nil
+	return key, nil
 }
 
 // PeekKey returns the key of a top-level object, as a part of body, without
@@ -56,11 +62,11 @@ func (e *Encoder) appendRaw(b []byte, raw *Raw) ([]byte, *Header, error) {
 	if raw.Format != e.opts.Format {
 		return b, nil, invalid("the raw object is in the %s encoding, but %s is needed", raw.Format, e.opts.Format)
 	}
-	if err := raw.Validate(); err != nil {
+	old, err := raw.keyInData()
+	if err != nil {
 		return b, nil, err
 	}
 	header := e.header(headerKey{received: raw.Header})
-	old, _ := PeekKey(raw.Format, raw.TypeString, raw.Data)
 	switch key := e.key(&raw.Base); {
 	case key == "" || key == string(old):
 		return append(b, raw.Data...), header, nil

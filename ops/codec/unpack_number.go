@@ -1,6 +1,7 @@
 package codec
 
 import (
+	"encoding/binary"
 	"fmt"
 	"math"
 	"reflect"
@@ -18,8 +19,12 @@ func (u *unpacker) number(f *field, p unsafe.Pointer) {
 	}
 	var err error
 	switch c := b[0]; {
-	case c == msgpcode.Float && f.kind == reflect.Float32:
-		*(*float32)(p), err = u.dec.DecodeFloat32() // keeps the bits of a NaN
+	// A float of the field's own width is just its bits. Fetching them through
+	// the library's io.Reader would take a quarter of a typical message's time.
+	case c == msgpcode.Float && f.kind == reflect.Float32 && len(b) > 4:
+		*(*uint32)(p), u.pos = binary.BigEndian.Uint32(b[1:]), u.pos+5
+	case c == msgpcode.Double && f.kind == reflect.Float64 && len(b) > 8:
+		*(*uint64)(p), u.pos = binary.BigEndian.Uint64(b[1:]), u.pos+9
 	case c == msgpcode.Float || c == msgpcode.Double:
 		var v float64
 		if v, err = u.dec.DecodeFloat64(); err == nil && !f.setFloat(p, v) {
