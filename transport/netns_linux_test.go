@@ -227,6 +227,24 @@ func TestOneBadPeerDoesNotStopTheOthers(t *testing.T) {
 	})
 }
 
+// Up to 208 KiB for each host that does not answer ARP wait in the sender's
+// buffer. The largest that a stock Linux grants has room for one such host.
+func TestSilentHostDoesNotStopTheOthers(t *testing.T) {
+	bothPaths(t, func(t *testing.T, portable bool) {
+		onLAN(t, portable, func(l lan) {
+			good := l.remote(unicast)
+			o := on("")
+			o.SendBuffer = 208 << 10
+			pub := l.must(l.OpenUDP(anyPort, to(at("10.9.0.3:7000"), good.Info().Local), o))
+			for range 100 {
+				p := numbered(20, 1000)
+				check(t, pub.Send([]Packet{p}))
+				expect(t, good, p)
+			}
+		})
+	})
+}
+
 func TestFullSendBufferWaits(t *testing.T) {
 	bothPaths(t, func(t *testing.T, portable bool) {
 		onLAN(t, portable, func(l lan) {

@@ -45,7 +45,7 @@ type incoming struct {
 }
 
 // receive returns what has arrived, without waiting.
-func (r *receiver) receive(raw bool) ([]Packet, error) {
+func (r *receiver) receive() ([]Packet, error) {
 	if r.slotSize < fullSlot {
 		if errno := r.fitNext(); errno != 0 {
 			return nil, receiveError(errno)
@@ -53,7 +53,7 @@ func (r *receiver) receive(raw bool) ([]Packet, error) {
 	} else if r.filled == len(r.slots) && r.filled < maxSlots {
 		r.allocate(2*r.filled, fullSlot)
 	}
-	n, errno := transfer(unix.SYS_RECVMMSG, r.fd, r.headers, raw)
+	n, errno := transfer(unix.SYS_RECVMMSG, r.fd, r.headers)
 	if errno != 0 {
 		r.filled = 0
 		return nil, receiveError(errno)

@@ -88,7 +88,7 @@ func (s *sender) sendQueue() {
 	for done := 0; done < len(s.queue) && !s.hopeless; {
 		// The call stops before a packet that fails, and reports the error only
 		// when that packet comes first. None of it has then been sent.
-		n, errno := transfer(unix.SYS_SENDMMSG, s.fd, s.headers[done:], true)
+		n, errno := transfer(unix.SYS_SENDMMSG, s.fd, s.headers[done:])
 		p := s.queue[done].packet
 		switch {
 		case errno == 0:

@@ -86,7 +86,7 @@ func (s *linuxSocket) receive(wait bool) ([]Packet, error) {
 		if err := s.waiter.wait(s.attempt); err != nil {
 			return nil, err
 		}
-	} else if s.packets, s.err = s.receiver.receive(true); wait && s.empty() {
+	} else if s.packets, s.err = s.receiver.receive(); wait && s.empty() {
 		s.streak = 0
 		// The caller must look again for a wake that came while there was nothing to wake.
 		return nil, cmp.Or(s.waiter.show(s.fd, sends), ErrInterrupted)
@@ -101,8 +101,7 @@ func (s *linuxSocket) empty() bool { return len(s.packets) == 0 && s.err == nil 
 
 // try reports whether a waiting receive is over.
 func (s *linuxSocket) try(uintptr) bool {
-	// Measured: after a direct wake-up, an ordinary call makes for a shorter round trip than a raw one.
-	if s.packets, s.err = s.receiver.receive(s.waiter.indirect); s.empty() {
+	if s.packets, s.err = s.receiver.receive(); s.empty() {
 		s.streak = 0
 	}
 	return !s.empty()
@@ -129,14 +128,9 @@ type mmsghdr struct {
 	transferred uint32
 }
 
-// transfer calls sendmmsg or recvmmsg. Neither waits, so the call may be raw:
-// made without telling the scheduler.
-func transfer(call uintptr, fd int, headers []mmsghdr, raw bool) (int, unix.Errno) {
-	if raw {
-		n, _, errno := unix.RawSyscall6(call, uintptr(fd), uintptr(unsafe.Pointer(&headers[0])), uintptr(len(headers)), unix.MSG_DONTWAIT, 0, 0)
-		return int(n), errno
-	}
-	n, _, errno := unix.Syscall6(call, uintptr(fd), uintptr(unsafe.Pointer(&headers[0])), uintptr(len(headers)), unix.MSG_DONTWAIT, 0, 0)
+// transfer calls sendmmsg or recvmmsg. Neither waits, so the scheduler need not be told.
+func transfer(call uintptr, fd int, headers []mmsghdr) (int, unix.Errno) {
+	n, _, errno := unix.RawSyscall6(call, uintptr(fd), uintptr(unsafe.Pointer(&headers[0])), uintptr(len(headers)), unix.MSG_DONTWAIT, 0, 0)
 	return int(n), errno
 }
 

@@ -41,14 +41,15 @@ func (p Packet) Datagrams() iter.Seq[[]byte] {
 // but only one goroutine at a time may call Receive.
 type Conn interface {
 	// Send sends the packets in order, and keeps none of their memory. A
-	// packet may be of any length.
+	// packet may be of any length. Over UDP, a failure for one peer or one
+	// datagram does not stop the rest, and the first is returned.
 	Send(packets []Packet) error
 	// Receive returns the packets that have arrived, which are valid until its
 	// next call. If there are none it waits, or with wait false returns none.
 	// After Close its error is net.ErrClosed.
 	Receive(wait bool) ([]Packet, error)
-	// Interrupt makes the current waiting Receive, or else the next one, return
-	// ErrInterrupted.
+	// Interrupt makes the current waiting Receive, or else the next one with
+	// wait true, return ErrInterrupted.
 	Interrupt()
 	// SetPeers replaces the destinations of a udp sender, or the servers that a
 	// tcp client keeps connected to.
@@ -71,7 +72,7 @@ type Info struct {
 	// transport holds its senders back, and so cannot be overrun.
 	ReceiveBuffer int
 	// Drops counts what the system discarded for want of that room, up to the
-	// last packet received.
+	// last packet received. A batch that was dropped whole may count as one.
 	Drops uint64
 	// Peers is the number of udp destinations or of live connections.
 	Peers int

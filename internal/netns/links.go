@@ -40,6 +40,7 @@ func (ns *Namespace) bringUp(name, addr string) {
 // awaitRunning waits out the moment in which a link is up and still drops everything.
 func (ns *Namespace) awaitRunning(name string) {
 	ns.t.Helper()
+	ns.IP("link show dev " + name) // makes newer kernels catch up now, and not within a second
 	ns.Do(func() {
 		for start := time.Now(); time.Since(start) < 10*time.Second; time.Sleep(5 * time.Millisecond) {
 			if link, err := net.InterfaceByName(name); err == nil && link.Flags&net.FlagRunning != 0 {
