@@ -191,7 +191,6 @@ func TestRequestsAreKnownByTheirClass(t *testing.T) {
 
 // labelled is an application's own type round a generated one.
 type labelled struct {
-	note string
 	*kit.Ring
 }
 
@@ -216,7 +215,7 @@ func TestTypeFor(t *testing.T) {
 
 func TestEmbeddedObjectTravelsAsItsClass(t *testing.T) {
 	for _, f := range formats {
-		wrapped := &labelled{"mine", ring()}
+		wrapped := &labelled{ring()}
 		wantEqual(t, encode(t, f, wrapped), encode(t, f, ring()))
 		wantEqual(t, encode(t, f, &kit.Drawing{Any: wrapped}), encode(t, f, &kit.Drawing{Any: ring()}))
 	}

@@ -144,8 +144,7 @@ func (d *Decoder) decodeNew(body []byte, t *Type) (Object, error) {
 // sample's chain. It reuses the slices, virtual objects and spare bytes of obj,
 // so they must not be shared. After an error, obj holds nothing of use.
 func (d *Decoder) DecodeInto(body []byte, obj Object) error {
-	w := words(obj)
-	if x := (*Base)(w.data); w.tab == d.flat.tab && x != nil && x.wire == nil {
+	if x := words(obj).usual(d.flat.tab); x != nil {
 		if rest := d.flat.read(x, &d.r, d.r.key(body, x), 0); len(rest) == 0 && d.r.err == nil {
 			return nil
 		}

@@ -64,9 +64,8 @@ func NewEncoder(opts EncoderOptions) *Encoder {
 //
 // The header must not be changed. It is the same pointer for as long as its contents are the same.
 func (e *Encoder) Append(b []byte, obj Object) ([]byte, *Header, error) {
-	w := words(obj)
-	x := (*Base)(w.data)
-	if w.tab != e.flat.tab || x == nil || x.wire != nil {
+	x := words(obj).usual(e.flat.tab)
+	if x == nil {
 		return e.appendAny(b, obj)
 	}
 	start := len(b)

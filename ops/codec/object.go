@@ -153,6 +153,15 @@ type iface struct{ tab, data unsafe.Pointer }
 
 func words(obj Object) iface { return *(*iface)(unsafe.Pointer(&obj)) }
 
+// usual returns the root of the object if its concrete type is the one with that
+// tab, and it has no wireState. Otherwise it returns nil.
+func (w iface) usual(tab unsafe.Pointer) *Base {
+	if w.tab != tab || w.data == nil || (*Base)(w.data).wire != nil {
+		return nil
+	}
+	return (*Base)(w.data)
+}
+
 func isNil(obj Object) bool { return words(obj).data == nil }
 
 // open returns the class and the root of obj, which is not nil.

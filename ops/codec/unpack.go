@@ -71,15 +71,15 @@ func (u *unpacker) top(body []byte, t *Type, obj *Base) (unknown []byte, pairs i
 	return u.unknown, u.pairs
 }
 
-// expect reads the head of a value of the given shape.
-func (u *unpacker) expect(want shape, what string) (n int, ok bool) {
+// expect reads the head of a value of the given shape, and returns its length, or 0 on failure.
+func (u *unpacker) expect(want shape, what string) int {
 	s, n, rest := head(u.left())
 	if s != want {
 		u.unexpected(what)
-		return 0, false
+		return 0
 	}
 	u.seek(rest)
-	return n, true
+	return n
 }
 
 func (u *unpacker) unexpected(what string) {
@@ -91,14 +91,14 @@ func (u *unpacker) unexpected(what string) {
 }
 
 func (u *unpacker) text() []byte {
-	n, _ := u.expect(shapeText, "a string")
+	n := u.expect(shapeText, "a string")
 	u.pos += n
 	return u.b[u.pos-n : u.pos]
 }
 
 func (u *unpacker) object(t *Type, obj *Base) {
 	r := u.r
-	pairs, _ := u.expect(shapeMap, "a map")
+	pairs := u.expect(shapeMap, "a map")
 	mark, next := len(u.seen), 0
 	u.seen = append(u.seen, make([]bool, len(t.all)+1)...) // the last is for the key
 	for ; pairs > 0 && r.err == nil; pairs-- {
@@ -201,7 +201,7 @@ func (u *unpacker) array(f *field, obj *Base) (first unsafe.Pointer, n int) {
 			return nil, 0
 		}
 	}
-	n, _ = u.expect(shapeArray, "an array")
+	n = u.expect(shapeArray, "an array")
 	first, _ = u.r.elements(f, obj, n)
 	return first, n
 }
@@ -231,7 +231,7 @@ func (u *unpacker) element(f *field, p unsafe.Pointer) {
 }
 
 func (u *unpacker) nested(f *field, p unsafe.Pointer) {
-	r, t, obj := u.r, f.Class, (*Base)(p)
+	r, t := u.r, f.Class
 	if r.depth++; r.depth > MaxDepth {
 		r.fail(errTooDeep)
 		return
@@ -240,10 +240,11 @@ func (u *unpacker) nested(f *field, p unsafe.Pointer) {
 		if t = u.class(f.Class); t == nil {
 			return
 		}
-		if obj = r.place(f, p, t); obj == nil {
+		if p = unsafe.Pointer(r.place(f, p, t)); p == nil {
 			return
 		}
 	}
+	obj := (*Base)(p)
 	obj.wire = nil
 	u.object(t, obj)
 	r.depth--

@@ -34,15 +34,17 @@ func (w *Writer) Nested(b []byte, obj *Base, t *Type, i int) []byte {
 	}
 	for i := range n {
 		p := f.element(first, i)
-		switch x := (*Base)(p); {
+		switch {
 		case f.kind == reflect.Interface:
 			b = w.virtual(b, f, p)
 		case f.kind == reflect.Int32:
 			b = AppendCount(AppendCount(AppendString(b, names), 0), int(*(*int32)(p)))
-		case c.flat && x.wire == nil:
+		case c.flat && (*Base)(p).wire == nil:
+			x := (*Base)(p)
 			b = c.appendFields(x, w, AppendString(AppendString(b, names), x.Key), 0)
 		default:
 			// Stock readers expect version bytes in a plain field whenever its class has versions.
+			x := (*Base)(p)
 			b = w.object(b, c, x, c, names, c.versioned || x.tagged(c))
 		}
 		if w.err != nil {

@@ -1,3 +1,4 @@
+// Package builtin holds the classes that OPS itself sends: metadata, acknowledgements and debug messages.
 package builtin
 
 // One IDL package, with //@wirename for the names that OPS uses, makes these one Go package.
