@@ -7,8 +7,11 @@ import (
 	"strings"
 )
 
-// hostForm needs a last label that starts with a letter, so that a mistyped address is not taken for a name.
-var hostForm = regexp.MustCompile(`^(\w[\w-]*\.)*[A-Za-z_][\w-]*\.?$|^\d+[A-Za-z_-][\w-]*$`)
+var (
+	hostForm = regexp.MustCompile(`^\w[\w-]*(\.\w[\w-]*)*\.?$`)
+	// addressLike keeps a mistyped address, such as 10.0.0.l or 127.O.O.1, from passing as a host name.
+	addressLike = regexp.MustCompile(`^\d+\.\d+\.|(^|\.)\d+\.?$`)
+)
 
 func parseIPv4(text string) (netip.Addr, bool) {
 	a, err := netip.ParseAddr(text)
@@ -25,7 +28,7 @@ func isHost(text string) bool {
 	if a, ok := parseIPv4(text); ok {
 		return a.IsGlobalUnicast() || a.IsLoopback() || a.IsLinkLocalUnicast()
 	}
-	return len(text) <= maxNameLen && hostForm.MatchString(text)
+	return len(text) <= maxNameLen && hostForm.MatchString(text) && !addressLike.MatchString(text)
 }
 
 // isSubnet reports whether text has the form 10.1.0.0/16 or 10.1.0.0/255.255.0.0.

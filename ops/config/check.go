@@ -130,6 +130,9 @@ func (c *checker) topic(d *Domain, t *Topic) {
 	if t.Delivery == "" {
 		c.oneOf(at, "delivery", "", deliveryWords)
 	}
+	if d.KeyFile != "" && t.KeyFile == "" {
+		c.errorf(at("keyFile"), "missing, though the domain has one; set the domain's before adding topics")
+	}
 	c.checkValues(d, t, at)
 	if element, why := t.conflict(); why != "" {
 		c.errorf(at(element), "%s", why)

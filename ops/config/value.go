@@ -31,10 +31,10 @@ func content(el *etree.Element) string {
 // tidy trims text, and makes each run of white space in it one space.
 func tidy(text string) string { return strings.Join(strings.Fields(text), " ") }
 
-// printable replaces whatever a terminal might act on, or not show.
+// printable replaces whatever a terminal might act on, or not show. Joiners stay: some scripts are spelt with them.
 func printable(text string) string {
 	return strings.Map(func(r rune) rune {
-		if unicode.IsPrint(r) {
+		if unicode.IsPrint(r) || unicode.Is(unicode.Join_Control, r) {
 			return r
 		}
 		return utf8.RuneError
