@@ -155,6 +155,7 @@ func TestFaultyTopics(t *testing.T) {
 		"<prot>7000</prot>":                                     "<prot>: unknown element; did you mean <port>?",
 		"<sampleMaxSze>9</sampleMaxSze>":                        "<sampleMaxSze>*did you mean <sampleMaxSize>?",
 		"<port>7OOO</port>":                                     `<port>: expected a whole number*"7OOO"`,
+		"<address>" + strings.Repeat("a", 256) + "</address>":   "<address>: over the limit of 255 bytes",
 		"<port>0x10</port>":                                     "<port>: expected a whole number",
 		"<port>72536</port>":                                    "<port>: 72536 is outside the range 0 to 65535",
 		"<port>99999999999</port>":                              "<port>*out of range",

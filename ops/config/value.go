@@ -58,7 +58,12 @@ func (s *section) value(el *etree.Element) string {
 		s.errorf(s.at(el), "expected a value, found the element <%.60s>", el.ChildElements()[0].Tag)
 		return ""
 	}
-	return tidy(content(el))
+	text := tidy(content(el))
+	if len(text) > maxNameLen {
+		s.errorf(s.at(el), "over the limit of %d bytes", maxNameLen)
+		return ""
+	}
+	return text
 }
 
 // compare warns unless stock OPS reads el as we do, which is as it would read the text want.

@@ -65,7 +65,7 @@ func elementLines(decoder *xml.Decoder) ([]int, error) {
 	for depth := 0; ; {
 		line, _ := decoder.InputPos()
 		token, err := decoder.Token()
-		if err == io.EOF {
+		if errors.Is(err, io.EOF) {
 			return lines, nil
 		} else if err != nil {
 			return nil, err
