@@ -166,3 +166,18 @@ func (c catalog) lookup(name []byte) *Type {
 	}
 	return nil
 }
+
+// New returns an object of the class with the initial values of its IDL, or nil
+// if the class is one that has no objects of its own.
+func (t *Type) New() Object {
+	if !t.buildable() {
+		return nil
+	}
+	obj := t.alloc()
+	copyObject(t, obj.OPSBase(), t.initial(), 0)
+	return obj
+}
+
+// Package returns the generated package that holds the class. It is nil for a
+// built-in one.
+func (t *Type) Package() *Package { return t.pkg }

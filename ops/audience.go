@@ -1,0 +1,143 @@
+package ops
+
+import (
+	"context"
+	"errors"
+
+	"github.com/opscast/opscast/ops/config"
+	"github.com/opscast/opscast/ops/internal/discovery"
+	"github.com/opscast/opscast/ops/internal/pace"
+)
+
+// stockBuffer is the receive buffer of a socket that asks for none, on Linux.
+const stockBuffer = 212992
+
+// stockRate returns how many datagrams a second a stock receiver is sent.
+func stockRate(language string) int {
+	switch language {
+	case "Python":
+		return 10_000
+	case "Java":
+		return 50_000
+	}
+	return 100_000
+}
+
+// An audience is what is known of a writer's subscribers.
+type audience struct {
+	limits pace.Limits
+	// stock says that a stock receiver may be among them.
+	stock bool
+	// subscribers counts those in metadata, participants their owners, and
+	// answering those that acknowledge.
+	subscribers, participants, answering int
+}
+
+// unknownAudience returns the audience of a topic before discovery has a say.
+func (p *Participant) unknownAudience(t *topic) *audience {
+	a := p.ownAudience(t)
+	if !t.Extended() && !t.internal {
+		a.expectStock(t)
+	}
+	return &a
+}
+
+// ownAudience returns an audience of our own programs, on hosts like this one.
+func (p *Participant) ownAudience(t *topic) audience {
+	var a audience
+	if !t.streamed() {
+		a.limits.Bytes = t.MaxRate
+	}
+	if !t.lossless() && !t.internal {
+		buffer := p.network.ReceiveBufferLimit(p.receiveBuffer(t).size)
+		a.limits.StartBuffer, a.limits.Buffer = buffer, buffer
+	}
+	return a
+}
+
+// expectStock starts bursts gently enough for a stock receiver that may be there.
+func (a *audience) expectStock(t *topic) {
+	if a.stock = !t.lossless(); a.stock && t.InSocketBufferSize <= 0 {
+		a.limits.StartBuffer = min(a.limits.StartBuffer, stockBuffer)
+	}
+}
+
+// hasStock holds the rate to what a stock receiver that is there can take.
+func (a *audience) hasStock(t *topic, rate int) {
+	if a.expectStock(t); a.stock {
+		a.limits.Buffer = a.limits.StartBuffer
+		if a.limits.Datagrams == 0 || rate < a.limits.Datagrams {
+			a.limits.Datagrams = rate
+		}
+	}
+}
+
+// include counts a subscriber from metadata.
+func (a *audience) include(t *topic, m discovery.Match) {
+	a.subscribers++
+	ours := m.Peer.Language == discovery.Language
+	if !m.Passive && (ours || m.Peer.Language == "C++") {
+		a.answering++
+	}
+	switch {
+	case t.internal:
+	case !ours:
+		a.hasStock(t, stockRate(m.Peer.Language))
+	case m.Buffer > 0 && !m.Passive && !t.lossless():
+		a.limits.StartBuffer = min(a.limits.StartBuffer, m.Buffer)
+		a.limits.Buffer = min(a.limits.Buffer, m.Buffer)
+	}
+}
+
+// subscribers returns how many would get a sample that was written now.
+func (w *writer) subscribers() int {
+	a := w.audience.Load()
+	switch {
+	case w.topic.reliable():
+		w.mu.Lock()
+		defer w.mu.Unlock()
+		return len(w.stream.sender.Members())
+	case w.topic.Transport == config.InProcess:
+		return w.p.localSubscribers(w.topic)
+	case w.topic.Transport == config.TCP:
+		// The subscribers of one participant share a connection.
+		connections := w.conn.Info().Peers
+		if connections >= a.participants {
+			return max(connections, a.subscribers)
+		}
+		return connections
+	}
+	return a.subscribers
+}
+
+func (p *Participant) localSubscribers(t *topic) (n int) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for in := range p.inboxes {
+		if in.topic.Name == t.Name {
+			n++
+		}
+	}
+	return n
+}
+
+func (w *writer) waitForSubscribers(ctx context.Context, n int) error {
+	if t := w.topic; w.p.discovery == nil && !t.reliable() && !t.lossless() {
+		return errors.New("its subscribers cannot be counted, as the domain's metaDataMcPort is 0")
+	}
+	for {
+		changed, local := w.changed.next(), w.p.joined.next()
+		if err := w.locked(func() error { return nil }); err != nil {
+			return err
+		}
+		if w.subscribers() >= n {
+			return nil
+		}
+		select {
+		case <-changed:
+		case <-local:
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+}

@@ -1,0 +1,210 @@
+package ops
+
+import (
+	"context"
+	"errors"
+	"net"
+	"runtime"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/opscast/opscast/transport"
+)
+
+const (
+	// takeover is how long a socket goes unread by callers before the
+	// background reader starts.
+	takeover = time.Millisecond
+	// spinTime is about what it costs to put a thread to sleep and wake it. A
+	// caller polls for that long first, as long as doing so keeps paying off.
+	spinTime    = 40 * time.Microsecond
+	maxSpinRest = 256 // waits without polling, after it has failed again and again
+	errorRest   = 10 * time.Millisecond
+)
+
+// A pump keeps one socket read. A caller who waits for what the socket brings
+// reads it in its own goroutine, which saves a hand-over between threads. When
+// none has done so lately, a background reader does.
+type pump struct {
+	p      *Participant
+	conn   transport.Conn
+	handle func([]transport.Packet) // called by whoever has the turn
+
+	turn   chan struct{} // holds the right to read, while nobody has it
+	wanted atomic.Bool   // a caller would like the turn
+	asleep atomic.Bool   // a caller is, or is about to be, blocked in Receive
+	used   atomic.Bool   // a caller has had the turn since the timer was set
+	armed  atomic.Bool
+	timer  *time.Timer
+	stop   func()
+
+	// These belong to whoever has the turn.
+	parallel      bool
+	gone          bool // the socket is closed
+	rest, backoff int
+	watched       <-chan struct{} // the context whose end interrupts Receive
+	unwatch       func() bool
+}
+
+func newPump(p *Participant, conn transport.Conn, handle func([]transport.Packet)) *pump {
+	m := &pump{
+		p: p, conn: conn, handle: handle, turn: make(chan struct{}, 1),
+		parallel: runtime.GOMAXPROCS(0) > 1, unwatch: func() bool { return false },
+	}
+	m.timer = time.AfterFunc(time.Hour, m.background)
+	m.stop = sync.OnceFunc(m.close)
+	return m
+}
+
+// start begins the reading. It is separate so that handle may use the pump.
+func (m *pump) start() {
+	m.turn <- struct{}{}
+	m.arm()
+}
+
+// close closes the socket and waits for whoever is reading it.
+func (m *pump) close() {
+	_ = m.conn.Close() // a socket has nothing left to lose
+	<-m.turn
+	m.timer.Stop()
+	m.unwatch()
+}
+
+func (m *pump) arm() {
+	if !m.armed.Load() && !m.armed.Swap(true) {
+		m.used.Store(false)
+		m.timer.Reset(takeover)
+	}
+}
+
+// release ends a caller's turn.
+func (m *pump) release() {
+	m.used.Store(true)
+	m.turn <- struct{}{}
+	m.arm()
+}
+
+// background reads until a caller wants to.
+func (m *pump) background() {
+	m.armed.Store(false)
+	if m.used.Load() {
+		if len(m.turn) > 0 { // otherwise its holder sets the timer
+			m.arm()
+		}
+		return
+	}
+	if !fired(m.turn) {
+		return
+	}
+	for !m.gone && !m.wanted.Swap(false) {
+		m.read(true)
+	}
+	if m.gone {
+		m.turn <- struct{}{}
+	} else {
+		m.release()
+	}
+}
+
+// read handles one batch, and reports whether the wait for one is over.
+func (m *pump) read(wait bool) bool {
+	packets, err := m.conn.Receive(wait)
+	if wait {
+		m.asleep.Store(false)
+	}
+	if len(packets) > 0 {
+		m.handle(packets)
+	}
+	m.gone = errors.Is(err, net.ErrClosed)
+	if err != nil && !m.gone && !errors.Is(err, transport.ErrInterrupted) {
+		m.p.drops.add(DropKernel, 1, m.conn.Info().Local, err)
+		time.Sleep(errorRest)
+	}
+	return len(packets) > 0 || err != nil
+}
+
+// poll handles what has arrived, unless someone else is reading.
+func (m *pump) poll() {
+	if !fired(m.turn) {
+		m.wanted.Store(true)
+		return
+	}
+	m.read(false)
+	m.release()
+}
+
+// nudge must follow each signal that a caller in wait could be waiting for.
+func (m *pump) nudge() {
+	if m.asleep.Load() {
+		m.conn.Interrupt()
+	}
+}
+
+// A wakeup is what ends a wait, besides traffic and its context.
+type wakeup struct {
+	ready, closed <-chan struct{}
+	busy          bool // never sleep
+}
+
+func (w *wakeup) due(done <-chan struct{}) bool {
+	return fired(w.ready) || fired(w.closed) || fired(done)
+}
+
+// wait returns when a batch has been handled in this goroutine, when w is due or
+// when ctx ends; and sometimes for no reason.
+func (m *pump) wait(ctx context.Context, w *wakeup) {
+	done := ctx.Done()
+	if !fired(m.turn) {
+		m.wanted.Store(true)
+		select {
+		case <-m.turn:
+		case <-w.ready:
+			return
+		case <-w.closed:
+			return
+		case <-done:
+			return
+		}
+	}
+	defer m.release()
+	m.wanted.Store(false)
+	if w.due(done) || m.spin(w, done) {
+		return
+	}
+	if done != m.watched {
+		m.unwatch()
+		m.watched, m.unwatch = done, context.AfterFunc(ctx, m.nudge)
+	}
+	if m.asleep.Store(true); w.due(done) {
+		m.asleep.Store(false)
+		return
+	}
+	m.read(true)
+}
+
+// spin polls for a while, and reports whether the wait is over.
+func (m *pump) spin(w *wakeup, done <-chan struct{}) bool {
+	if !w.busy && (!m.parallel || m.rest > 0) {
+		m.rest = max(m.rest-1, 0)
+		return false
+	}
+	if m.read(false) {
+		return true
+	}
+	if m.p.bursts.Load() > 0 {
+		runtime.Gosched() // what we wait for may be the answer to a queued sample
+	}
+	for end := m.p.now() + spinTime; m.p.now() < end; {
+		if m.read(false) || w.due(done) {
+			m.backoff /= 2
+			return true
+		}
+	}
+	if w.busy {
+		runtime.Gosched()
+		return true
+	}
+	m.rest, m.backoff = m.backoff, min(2*m.backoff+1, maxSpinRest)
+	return false
+}

@@ -1,0 +1,149 @@
+package ops
+
+import (
+	"context"
+	"errors"
+	"net/netip"
+	"strings"
+	"sync"
+
+	"github.com/opscast/opscast/ops/codec"
+)
+
+// ServerOptions are the settings of a [Server].
+type ServerOptions struct {
+	// Name reaches clients as the publisher's name.
+	Name string
+	// Address, as host:port, replaces that of a udp request topic.
+	Address string
+	// Workers is how many requests may be handled at once. The default is 1,
+	// which keeps their order.
+	Workers int
+	// Direct lets a client ask that its replies go to its source address alone.
+	// That address is not verified: where it may be forged, keep replies no
+	// larger than their requests.
+	Direct bool
+}
+
+// ErrNoReply is what a [Handler] returns to leave a request unanswered.
+var ErrNoReply = errors.New("no reply")
+
+// A Handler answers one request. An error is sent as a refusal, with its text.
+type Handler[Req Request, Rep Reply] func(ctx context.Context, request Sample[Req]) (Rep, error)
+
+// A Server takes requests from one topic and sends their replies on another.
+type Server[Req Request, Rep Reply] struct {
+	sub  *Subscriber[Req]
+	pub  *Publisher[Rep]
+	opts ServerOptions
+}
+
+// NewServer returns a server on the two named topics. Requests queue until Serve
+// is called.
+func NewServer[Req Request, Rep Reply](p *Participant, requestTopic, replyTopic string, opts *ServerOptions) (*Server[Req, Rep], error) {
+	s := &Server[Req, Rep]{opts: valueOf(opts)}
+	requests, replies, err := p.callTopics(requestTopic, replyTopic, s.opts.Address, s.opts.Direct)
+	if err != nil {
+		return nil, err
+	}
+	if s.pub, err = newPublisher[Rep](p, replies, PublisherOptions{Name: s.opts.Name}); err != nil {
+		return nil, err
+	}
+	if s.sub, err = newSubscriber[Req](p, requests, SubscriberOptions{Name: s.opts.Name}, inboxExtras{}); err != nil {
+		return nil, errors.Join(err, s.pub.Close())
+	}
+	return s, nil
+}
+
+// Serve answers requests until ctx ends or the server is closed, and returns the
+// error that says which. It sets each reply's key, id and RequestAccepted, on a
+// copy. A reply that cannot be sent is logged, and a refusal goes in its place.
+func (s *Server[Req, Rep]) Serve(ctx context.Context, handle Handler[Req, Rep]) error {
+	var workers sync.WaitGroup
+	defer workers.Wait()
+	for range s.opts.Workers - 1 {
+		workers.Go(func() { _ = s.work(ctx, handle) }) // all end for one reason
+	}
+	return s.work(ctx, handle)
+}
+
+var errNotDirect = errors.New("the client wants direct replies, and ServerOptions.Direct is off")
+
+func (s *Server[Req, Rep]) work(ctx context.Context, handle Handler[Req, Rep]) error {
+	for {
+		request, err := s.sub.Next(ctx)
+		if err != nil {
+			return err
+		}
+		var to netip.AddrPort
+		asked := *request.Data.AsRequest() // the handler may change it
+		if strings.HasPrefix(asked.RequestID, directMark) {
+			if to = request.Source; !s.opts.Direct {
+				s.sub.in.drops.add(DropInvalid, 1, to, errNotDirect)
+				continue
+			}
+		}
+		if request.History {
+			continue // whoever asked has long given up
+		}
+		reply, err := handle(ctx, request)
+		if errors.Is(err, ErrNoReply) {
+			continue
+		}
+		if err := s.answer(ctx, &asked, to, reply, err); err != nil && !errors.Is(err, ErrClosed) && ctx.Err() == nil {
+			s.pub.w.drops.add(DropInvalid, 1, request.Source, err)
+			var none Rep
+			_ = s.answer(ctx, &asked, to, none, errors.New("the server could not send its reply"))
+		}
+	}
+}
+
+func (s *Server[Req, Rep]) answer(ctx context.Context, asked *codec.Request, to netip.AddrPort, reply Rep, refusal error) error {
+	w := s.pub.w
+	var none Rep
+	if reply != none {
+		reply = codec.Clone(reply)
+	} else if reply, _ = w.class.New().(Rep); reply == none {
+		return errors.New("the handler returned no reply, and the class has no default")
+	}
+	r := reply.AsReply()
+	r.Key, r.RequestID, r.RequestAccepted = asked.Key, asked.RequestID, refusal == nil
+	if r.Key == "" {
+		// Java's requester sends no key, yet wants its own back. Its ids are
+		// that key and a number.
+		r.Key = strings.TrimRight(asked.RequestID, "0123456789")
+	}
+	if refusal != nil {
+		r.Message = refusal.Error()
+	}
+	if !to.IsValid() {
+		return s.pub.Write(ctx, reply)
+	}
+	return w.locked(func() error { return w.writeTo(ctx, reply, to) })
+}
+
+// writeTo is Write to one address, for classic delivery.
+func (w *writer) writeTo(ctx context.Context, obj codec.Object, to netip.AddrPort) error {
+	if w.hindered {
+		if err := w.admit(ctx); err != nil {
+			return err
+		}
+	}
+	full, err := w.out.(*classicOut).addTo(obj, to)
+	if err != nil {
+		return err
+	}
+	if w.added++; full {
+		return w.sendFull(ctx)
+	}
+	if w.bursting {
+		return nil
+	}
+	return w.sendOrQueue(ctx)
+}
+
+// Addr returns the address on which requests arrive.
+func (s *Server[Req, Rep]) Addr() netip.AddrPort { return s.sub.Addr() }
+
+// Close stops taking requests, and sends the replies that are queued.
+func (s *Server[Req, Rep]) Close() error { return errors.Join(s.sub.Close(), s.pub.Close()) }

@@ -1,0 +1,52 @@
+package ops
+
+import "sync"
+
+// A signal wakes any number of goroutines that wait for a condition. Its zero
+// value is ready.
+type signal struct {
+	mu sync.Mutex
+	c  chan struct{}
+}
+
+// next returns a channel that the next raise closes. Take it before testing the
+// condition.
+func (s *signal) next() <-chan struct{} {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.c == nil {
+		s.c = make(chan struct{})
+	}
+	return s.c
+}
+
+func (s *signal) raise() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.c != nil {
+		close(s.c)
+		s.c = nil
+	}
+}
+
+// A bell wakes one goroutine, now or when it next listens.
+type bell chan struct{}
+
+func newBell() bell { return make(bell, 1) }
+
+func (b bell) ring() {
+	select {
+	case b <- struct{}{}:
+	default:
+	}
+}
+
+// fired reports whether a receive from c succeeds at once.
+func fired(c <-chan struct{}) bool {
+	select {
+	case <-c:
+		return true
+	default:
+		return false
+	}
+}

@@ -1,0 +1,289 @@
+package ops
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/netip"
+	"sync/atomic"
+	"time"
+
+	"github.com/opscast/opscast/ops/codec"
+	"github.com/opscast/opscast/ops/internal/classic"
+	"github.com/opscast/opscast/ops/internal/record"
+	"github.com/opscast/opscast/ops/internal/stream"
+	"github.com/opscast/opscast/transport"
+)
+
+const maxHeads = 1024
+
+// streamOut is the outbox of stream and reliable delivery.
+type streamOut struct {
+	w       *writer
+	sender  *stream.Sender
+	keys    *keyWatch
+	alarm   alarm
+	greet   atomic.Bool // discovery has seen a new subscriber
+	batch   int         // bytes that are worth a send
+	refused bool        // the sender had no room for the last sample
+	dropped uint64      // members, at the last confirm
+
+	header  *codec.Header
+	head    []byte
+	heads   map[*codec.Header][]byte
+	body    []byte
+	packets []transport.Packet
+	slice   [1]transport.Packet
+}
+
+func (w *writer) startStream() error {
+	t := w.topic
+	o := &streamOut{w: w, batch: maxBatch, heads: map[*codec.Header][]byte{}}
+	cfg, err := w.p.streamConfig(t, o.event)
+	if err != nil {
+		return err
+	}
+	if t.MaxRate > 0 {
+		o.batch = int(min(max(t.MaxRate/100, 1), maxBatch)) // what is queued adds 10 ms at most
+	}
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	o.sender = stream.NewSender(stream.SenderConfig{
+		Config: cfg, FrameSize: w.conn.Info().MaxDatagram, MaxRate: t.MaxRate,
+		StallTimeout: w.opts.StallTimeout, MaxLag: uint64(max(w.opts.MaxLag, 0)),
+		HistoryDepth: t.HistoryDepth, Lifespan: t.Lifespan,
+	}, w.p.now())
+	o.keys = w.p.watchKeys(t, cfg.Keys, &w.mu, o.sender.SetKeys)
+	o.alarm.init(w.p, o.tick)
+	w.out, w.stream = o, o
+	w.feedback = newPump(w.p, w.conn, o.handle)
+	w.feedback.start()
+	o.serve()
+	return nil
+}
+
+func (o *streamOut) add(obj codec.Object) (full bool, err error) {
+	var header *codec.Header
+	if o.body, header, err = o.w.enc.Append(o.body[:0], obj); err != nil {
+		return false, err
+	}
+	t := o.w.topic
+	if len(o.body) > t.SampleMaxSize {
+		return false, classic.TooLarge(len(o.body), t.SampleMaxSize)
+	}
+	if header != o.header {
+		if err := o.setHeader(header); err != nil {
+			return false, err
+		}
+	}
+	var key []byte
+	if t.HistoryDepth > 0 {
+		key, _ = codec.PeekKey(t.format(), header.TypeString, o.body)
+	}
+	if !o.sender.Append(o.head, o.body, key) {
+		o.refused = true
+		return false, errNoRoom
+	}
+	return o.sender.Pending() >= o.batch, nil
+}
+
+func (o *streamOut) setHeader(h *codec.Header) error {
+	head := o.heads[h]
+	if head == nil {
+		if err := o.w.topic.checkHeader(h); err != nil {
+			return err
+		}
+		if len(o.heads) >= maxHeads {
+			clear(o.heads)
+		}
+		head = record.Head[string]{
+			Packed: o.w.topic.packed(), Publisher: o.w.opts.Name, TypeString: h.TypeString, Stamp: h.Stamp,
+		}.Append(nil)
+		o.heads[h] = head
+	}
+	o.header, o.head = h, head
+	return nil
+}
+
+func (o *streamOut) send(ctx context.Context, all bool) error {
+	w := o.w
+	if all || w.topic.MaxRate > 0 {
+		o.sender.Flush()
+	}
+	o.sender.SetFrameSize(w.conn.Info().MaxDatagram)
+	var failed error
+	for {
+		now := w.p.now()
+		var next time.Duration
+		o.packets, next = o.sender.Poll(now, o.packets[:0])
+		if err := o.transmit(ctx); err != nil {
+			failed = err
+		}
+		if next > now || len(o.packets) == 0 {
+			o.alarm.set(next)
+			return failed
+		}
+	}
+}
+
+// transmit sends what Poll gave. A reliable topic repairs what fails to go out,
+// so there a failure is only counted.
+func (o *streamOut) transmit(ctx context.Context) error {
+	w := o.w
+	if len(o.packets) == 0 {
+		return nil
+	}
+	var err error
+	if w.topic.reliable() {
+		err = w.conn.Send(o.packets)
+	} else {
+		err = o.transmitPaced(ctx)
+	}
+	if err != nil {
+		w.drops.add(DropSendFailed, int64(len(o.packets)), netip.AddrPort{}, err)
+	}
+	if w.topic.reliable() {
+		return nil
+	}
+	return err
+}
+
+func (o *streamOut) transmitPaced(ctx context.Context) error {
+	w := o.w
+	for _, p := range o.packets {
+		size := p.Size
+		if size == 0 {
+			size = len(p.Data)
+		}
+		for rest := p.Data; len(rest) > 0; rest = rest[len(p.Data):] {
+			// These frames hold samples that earlier writes have left in our
+			// care, so the end of this one's context must not lose them.
+			if err := w.pause(context.WithoutCancel(ctx)); err != nil {
+				return err
+			}
+			count := min(w.allowance(size), (len(rest)+size-1)/size)
+			p.Data = rest[:min(count*size, len(rest))]
+			o.slice[0] = p
+			if err := w.transmit(o.slice[:], count, len(p.Data)); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// serve does what is due when no caller is asking.
+func (o *streamOut) serve() {
+	w := o.w
+	if w.stopped {
+		return
+	}
+	pending := o.sender.Pending()
+	if err := w.send(context.Background(), false); pending > 0 {
+		w.keep(err) // a heartbeat that fails has cost no sample
+	}
+	o.refused = false
+	if w.closed {
+		progress := uint64(o.sender.Pending())
+		for _, m := range o.sender.Members() {
+			progress += m.Lag
+		}
+		w.progress.Store(progress)
+	}
+	w.notify()
+}
+
+func (o *streamOut) tick() {
+	w := o.w
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	o.alarm.rang()
+	if o.greet.Swap(false) {
+		o.sender.Announce(w.p.now())
+	}
+	o.serve()
+}
+
+// welcome lets a new subscriber join without waiting for a heartbeat. It is
+// called unlocked.
+func (o *streamOut) welcome() {
+	o.greet.Store(true)
+	o.alarm.ringNow()
+}
+
+func (o *streamOut) handle(packets []transport.Packet) {
+	w := o.w
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	now := w.p.now()
+	for _, p := range packets {
+		for datagram := range p.Datagrams() {
+			o.sender.Handle(now, p.Addr, datagram)
+		}
+	}
+	o.serve()
+}
+
+func (o *streamOut) event(e stream.Event) {
+	w := o.w
+	switch e.Kind {
+	case stream.DroppedSilent, stream.DroppedStalled, stream.DroppedLagging:
+		w.dropSubscriber(e.Name, e.Addr, e.Kind.String())
+	case stream.HistoryFull:
+		w.p.log.Warn("ops: history is full, so its oldest samples give way", "topic", w.topic.Name)
+	}
+}
+
+func (o *streamOut) blocked() bool { return o.refused || o.sender.Pending() >= o.batch }
+
+func (o *streamOut) unsent() bool { return o.sender.Pending() > 0 }
+
+func (o *streamOut) confirm(ctx context.Context) (have int, err error) {
+	if !o.w.topic.reliable() {
+		return 0, errNoConfirmations
+	}
+	written := o.sender.Stats().Samples
+	o.sender.RequestAcks()
+	err = o.w.until(ctx, func() (settled bool) {
+		have, settled = o.sender.Confirmed(written)
+		return settled
+	})
+	if dropped := o.sender.Stats().MembersDropped; err == nil && dropped > o.dropped {
+		err = fmt.Errorf("%w: %d dropped as dead, stalled or lagging", ErrUnconfirmed, dropped-o.dropped)
+		o.dropped = dropped
+	}
+	return have, err
+}
+
+func (o *streamOut) finish(ctx context.Context) error {
+	w := o.w
+	o.sender.Close(w.p.now(), closeLimit)
+	err := w.until(ctx, o.sender.Done)
+	if _, settled := o.sender.Confirmed(o.sender.Stats().Samples); settled && !o.unsent() && errors.Is(err, context.Canceled) {
+		err = nil
+	}
+	if !o.sender.Done() {
+		o.sender.Close(w.p.now(), 0)
+		_ = w.send(ctx, true) // the goodbye is a courtesy
+	}
+	return err
+}
+
+func (o *streamOut) describe(s *PublisherStats) {
+	counts := o.sender.Stats()
+	s.Samples, s.Bytes, s.Resent = counts.Samples, counts.Bytes, counts.Repairs
+	for _, d := range streamDrops(counts.Drops) {
+		if d.count > 0 {
+			s.Drops[d.reason] += d.count
+		}
+	}
+	for _, m := range o.sender.Members() {
+		s.Members = append(s.Members, Member{Name: m.Name, Addr: m.Addr, Lag: m.Lag, Holding: m.Holding})
+	}
+}
+
+func (o *streamOut) stop() {
+	o.w.feedback.stop()
+	o.alarm.stop()
+	o.keys.stop()
+}
