@@ -1,0 +1,66 @@
+// Package cli is what Opscast's commands have in common: signals, errors, logging
+// and the flags that name a domain.
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"os"
+	"os/signal"
+	"runtime/debug"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"github.com/opscast/opscast/ops"
+)
+
+// Main runs a command until it ends or the process is told to stop, and exits
+// non-zero if it fails. A second signal ends the process at once.
+func Main(root *cobra.Command) {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	context.AfterFunc(ctx, stop)
+	root.SilenceErrors, root.SilenceUsage = true, true
+	if info, ok := debug.ReadBuildInfo(); ok {
+		root.Version = info.Main.Version
+	}
+	root.PersistentFlags().BoolP("verbose", "v", false, "also log what is routine")
+	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
+		return fmt.Errorf("%w (see %s --help)", err, cmd.CommandPath())
+	})
+	err := root.ExecuteContext(ctx)
+	if err != nil && (ctx.Err() == nil || !errors.Is(err, context.Canceled)) {
+		fmt.Fprintf(os.Stderr, "%s: %v\n", root.Name(), err)
+		os.Exit(1)
+	}
+}
+
+// Logger returns the logger of a running command.
+func Logger(cmd *cobra.Command) *slog.Logger {
+	level := slog.LevelWarn
+	if verbose, _ := cmd.Flags().GetBool("verbose"); verbose {
+		level = slog.LevelInfo
+	}
+	return slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), &slog.HandlerOptions{Level: level}))
+}
+
+// Ready prints the line that scripts wait for, once a command is listening.
+func Ready(stderr io.Writer, what string) { fmt.Fprintln(stderr, "ready:", what) }
+
+// Domain holds the flags --config and --domain.
+type Domain struct{ Config, ID string }
+
+// AddFlags gives them to a command and its subcommands.
+func (d *Domain) AddFlags(cmd *cobra.Command) {
+	flags := cmd.PersistentFlags()
+	flags.StringVar(&d.Config, "config", "ops_config.xml", "the configuration `file`")
+	flags.StringVar(&d.ID, "domain", "", "the domain's `ID`, if the file has several")
+}
+
+// Join joins the domain that the flags name, under the command's name.
+func (d *Domain) Join(cmd *cobra.Command) (*ops.Participant, error) {
+	return ops.Join(d.Config, d.ID, &ops.Options{ID: cmd.CommandPath(), Logger: Logger(cmd)})
+}
