@@ -33,7 +33,7 @@ func Main(root *cobra.Command) {
 	})
 	err := root.ExecuteContext(ctx)
 	if err != nil && (ctx.Err() == nil || !errors.Is(err, context.Canceled)) {
-		fmt.Fprintf(os.Stderr, "%s: %v\n", root.Name(), err)
+		fmt.Fprintf(os.Stderr, "%s: %s\n", root.Name(), safeLines(err.Error()))
 		os.Exit(1)
 	}
 }
