@@ -3,6 +3,7 @@ package ops
 import (
 	"context"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/opscast/opscast/transport"
@@ -11,16 +12,19 @@ import (
 // A writer is in a burst when it spends most of its time in system calls: twice
 // running, a sample follows a send by less than half of what that send took.
 // From then on it queues samples, and sends each batch that fills. A flusher
-// goroutine sends the rest as soon as it finds that the writer has stopped.
+// goroutine, woken by the first sample queued, sends the rest.
+//
+// The flusher cannot see whether the writer has more to come. At first it takes
+// it that it has not, and sends at once. If the writer then goes straight on,
+// the flusher tries holding back, for as long as batches keep filling.
 const (
 	quickWrites = 2
 	maxQuickGap = 20 * time.Microsecond
-	// The flusher looks at once, and then at growing intervals, so that it takes
-	// little from a long burst.
+	// resumeGap is the longest pause after which a burst is the last one going on.
+	resumeGap = 100 * time.Microsecond
+	// The flusher that holds back looks at intervals between these two.
 	minLookInterval = 50 * time.Microsecond
 	maxLookInterval = time.Millisecond
-	// stillTime is how long it watches before it takes a writer for stopped.
-	stillTime = 2 * time.Microsecond
 )
 
 // burst is the part of a writer that batches.
@@ -28,8 +32,10 @@ type burst struct {
 	bursting           bool
 	quick              int
 	lastSend, sendTook time.Duration
-	batches            uint64 // sent because they were full
-	wake               bell
+	burstEnd           time.Duration
+	holding            backoff       // tries of holding back
+	batches            atomic.Uint64 // sent because they were full
+	wake               chan bool     // whether to hold back
 	flusher            sync.WaitGroup
 }
 
@@ -50,16 +56,16 @@ func (w *writer) sendOrQueue(ctx context.Context) error {
 	w.bursting = true
 	w.p.bursts.Add(1)
 	if w.wake == nil {
-		w.wake = newBell()
+		w.wake = make(chan bool, 1)
 		w.flusher.Go(w.flushBursts)
 	}
-	w.wake.ring()
+	w.wake <- now-w.burstEnd < resumeGap && w.holding.due()
 	return nil
 }
 
 // sendFull sends a batch that has filled.
 func (w *writer) sendFull(ctx context.Context) error {
-	w.batches++
+	w.batches.Add(1)
 	err := w.send(ctx, false)
 	if w.feedback != nil && w.topic.reliable() {
 		// Reading confirmations here spares waking a thread for them.
@@ -71,35 +77,49 @@ func (w *writer) sendFull(ctx context.Context) error {
 }
 
 func (w *writer) flushBursts() {
-	for range w.wake {
-		var batches uint64
-		for interval := time.Duration(0); !w.look(&batches, interval > 0); {
-			interval = min(max(2*interval, minLookInterval), maxLookInterval)
-			transport.Pause(interval)
+	for hold := range w.wake {
+		w.mu.Lock()
+		if hold {
+			w.holding.record(w.holdBack())
 		}
+		for w.bursting {
+			// A paced send unlocks the writer, and others may add meanwhile.
+			added := w.added
+			w.flush()
+			w.bursting = w.added != added
+		}
+		w.lastSend = w.p.now()
+		w.burstEnd = w.lastSend
+		w.mu.Unlock()
 		w.p.bursts.Add(-1)
 	}
 }
 
-// look ends the burst if the writer has stopped. If the writer goes on but has
-// filled no batch since the last look, it sends what there is.
-func (w *writer) look(batches *uint64, again bool) (ended bool) {
-	w.mu.Lock()
-	added := w.added
-	w.mu.Unlock()
-	for end := w.p.now() + stillTime; w.p.now() < end; {
+// holdBack returns when the writer has stopped, and reports whether it went on
+// at all.
+func (w *writer) holdBack() (paid bool) {
+	for interval := minLookInterval; ; paid = true {
+		added, batches := w.added, w.batches.Load()
+		w.mu.Unlock()
+		transport.Pause(interval)
+		for seen := w.batches.Load(); seen != batches; seen = w.batches.Load() {
+			batches, interval = seen, min(4*interval, maxLookInterval)
+			transport.Pause(interval)
+		}
+		w.mu.Lock()
+		if w.added == added {
+			return paid
+		}
+		// No batch has filled, so what is queued is growing old.
+		w.flush()
+		interval = minLookInterval
 	}
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	ended = w.added == added
-	if !w.stopped && (ended || again && w.batches == *batches) {
+}
+
+func (w *writer) flush() {
+	if !w.stopped {
 		w.keep(w.send(context.Background(), true))
-		w.lastSend = w.p.now()
 	}
-	// A paced send unlocks the writer, and others may have added since.
-	ended = ended && w.added == added
-	*batches, w.bursting = w.batches, !ended
-	return ended
 }
 
 func (w *writer) stopFlusher() {

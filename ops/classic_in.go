@@ -1,6 +1,7 @@
 package ops
 
 import (
+	"cmp"
 	"errors"
 	"net/netip"
 	"time"
@@ -124,7 +125,9 @@ func (c *classicIn) handle(packet *transport.Packet) {
 		return
 	}
 	var s classic.Segment
-	for datagram := range packet.Datagrams() {
+	for rest, more := packet.Data, true; more; more = len(rest) > 0 {
+		datagram := rest[:min(cmp.Or(packet.Size, len(rest)), len(rest))]
+		rest = rest[len(datagram):]
 		switch err := s.Parse(datagram); {
 		case err != nil:
 			c.refuse(err)
@@ -132,6 +135,7 @@ func (c *classicIn) handle(packet *transport.Packet) {
 			if follows, ok := c.open(s.Packed, s.Piece); ok {
 				c.deliver(s.Piece[c.parser.Size:], follows)
 			}
+			rest = c.handleRepeats(datagram, rest)
 		case s.Index == 0:
 			c.startLong(&s)
 		default:
@@ -140,6 +144,25 @@ func (c *classicIn) handle(packet *transport.Packet) {
 			}
 		}
 	}
+}
+
+// handleRepeats takes at once the datagrams of a burst that are like the one just
+// handled, and returns those after them.
+func (c *classicIn) handleRepeats(datagram, following []byte) []byte {
+	if !c.current || len(following) == 0 || c.route != nil && c.route.topic.UseAck {
+		return following
+	}
+	n := c.parser.Repeats(datagram, following)
+	repeats, rest := following[:n*len(datagram)], following[n*len(datagram):]
+	if c.route == nil {
+		c.others += int64(n)
+		return rest
+	}
+	c.sequence.Advance(n)
+	for _, in := range c.route.inboxes {
+		in.addRepeats(&c.origin, c.parser.ID+1, c.head, repeats, len(datagram), classic.HeaderSize+c.parser.Size)
+	}
+	return rest
 }
 
 func (c *classicIn) refuse(err error) {

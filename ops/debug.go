@@ -191,8 +191,10 @@ func (w *writer) obey(ctx context.Context, request, response *debugData) error {
 		}
 	}
 	response.Enabled, response.Result2, response.Result3 = t.skip == 0, t.skip, len(t.replacements) > 0
-	if response.Result1 = int64(w.added); classic != nil {
+	if classic != nil {
 		response.Result1 = classic.id
+	} else {
+		response.Result1 = int64(w.stream.sender.Stats().Samples)
 	}
 	return nil
 }

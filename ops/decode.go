@@ -22,6 +22,7 @@ type sampleDecoder[T Data] struct {
 	typeString string
 	refusal    error // why no sample with this head can be delivered
 	foreign    bool  // the refusal is for its class or encoding
+	reuse      bool  // dec may decode into a T that the caller has
 	heads      map[string]string
 }
 
@@ -62,17 +63,10 @@ func (d *sampleDecoder[T]) setHead(head []byte) {
 			d.foreign, d.refusal = false, d.dec.SetHeader(header)
 		}
 	}
+	d.reuse = d.refusal == nil && !d.polymorphic
 }
 
-// decode fills *data, reusing what it points to if it can.
-func (d *sampleDecoder[T]) decode(body []byte, data *T) error {
-	var none T
-	if d.refusal == nil && *data != none && !d.polymorphic {
-		return d.dec.DecodeInto(body, *data)
-	}
-	return d.decodeNew(body, data)
-}
-
+// decodeNew sets *data to a new value.
 func (d *sampleDecoder[T]) decodeNew(body []byte, data *T) error {
 	if d.refusal != nil {
 		return d.refusal
@@ -94,7 +88,7 @@ func (d *sampleDecoder[T]) decodeNew(body []byte, data *T) error {
 	return nil
 }
 
-// reason sorts an error of decode.
+// reason sorts an error of decoding.
 func (d *sampleDecoder[T]) reason(err error) Reason {
 	switch {
 	case d.foreign:
@@ -109,7 +103,7 @@ func (d *sampleDecoder[T]) reason(err error) Reason {
 	return DropMalformed
 }
 
-// explain adds the sample's type and sender to an error of decode.
+// explain adds the sample's type and sender to an error of decoding.
 func (d *sampleDecoder[T]) explain(err error) error {
 	return fmt.Errorf("type %.200q from publisher %.255q: %w", d.typeString, d.publisher, err)
 }

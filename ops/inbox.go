@@ -10,7 +10,6 @@ import (
 
 	"github.com/opscast/opscast/ops/internal/pool"
 	"github.com/opscast/opscast/ops/internal/queue"
-	"github.com/opscast/opscast/ops/internal/record"
 )
 
 const (
@@ -53,14 +52,6 @@ type cursor struct {
 	mu sync.Mutex
 	queue.Run
 	delivered uint64
-}
-
-func (c *cursor) next() (head, body []byte, ok bool) {
-	if head, body, c.Records, ok = record.Next(c.Records); ok {
-		c.ID++
-		c.Count--
-	}
-	return head, body, ok
 }
 
 // inboxExtras are the settings that only this package uses.
@@ -166,6 +157,22 @@ func (in *inbox) add(o *queue.Origin, id int64, head, body []byte, follows bool)
 	}
 }
 
+// addRepeats queues the bodies of messages that lie at a fixed stride, and follow
+// the last one added in all but their consecutive ids.
+func (in *inbox) addRepeats(o *queue.Origin, id int64, head, messages []byte, stride, bodyAt int) {
+	for len(messages) > 0 {
+		n := 0
+		if in.sieve == nil && in.lost == 0 {
+			n = in.queue.ExtendEach(id, messages, stride, bodyAt)
+		}
+		if n == 0 {
+			in.add(o, id, head, messages[bodyAt:stride], true)
+			n = 1
+		}
+		id, messages = id+int64(n), messages[n*stride:]
+	}
+}
+
 // adopt queues one record that lies in buf, and takes buf over. It is for an
 // inbox with no sieve.
 func (in *inbox) adopt(o *queue.Origin, id int64, rec []byte, buf *pool.Buffer) {
@@ -257,7 +264,13 @@ func (in *inbox) hasSamples() bool {
 
 // passOn follows each read, and wakes another reader if one is waiting.
 func (in *inbox) passOn() {
-	if in.waiting.Load() > 0 && in.hasSamples() {
+	if in.waiting.Load() > 0 {
+		in.wakeNext()
+	}
+}
+
+func (in *inbox) wakeNext() {
+	if in.hasSamples() {
 		in.wakeReader()
 	}
 }

@@ -50,7 +50,7 @@ func (l *Latest[T]) Get(key string) (Sample[T], bool) {
 
 	head, body, _, _ := record.Next(l.copy)
 	dec.setHead(head)
-	if err := dec.decode(body, &s.Data); err != nil {
+	if err := dec.decodeNew(body, &s.Data); err != nil {
 		in.drops.add(dec.reason(err), 1, s.Source, dec.explain(err))
 		return Sample[T]{}, false
 	}

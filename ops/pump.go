@@ -18,9 +18,8 @@ const (
 	takeover = time.Millisecond
 	// spinTime is about what it costs to put a thread to sleep and wake it. A
 	// caller polls for that long first, as long as doing so keeps paying off.
-	spinTime    = 40 * time.Microsecond
-	maxSpinRest = 256 // waits without polling, after it has failed again and again
-	errorRest   = 10 * time.Millisecond
+	spinTime  = 40 * time.Microsecond
+	errorRest = 10 * time.Millisecond
 )
 
 // A pump keeps one socket read. A caller who waits for what the socket brings
@@ -40,11 +39,11 @@ type pump struct {
 	stop   func()
 
 	// These belong to whoever has the turn.
-	parallel      bool
-	gone          bool // the socket is closed
-	rest, backoff int
-	watched       <-chan struct{} // the context whose end interrupts Receive
-	unwatch       func() bool
+	parallel bool
+	gone     bool // the socket is closed
+	spinning backoff
+	watched  <-chan struct{} // the context whose end interrupts Receive
+	unwatch  func() bool
 }
 
 func newPump(p *Participant, conn transport.Conn, handle func([]transport.Packet)) *pump {
@@ -185,8 +184,7 @@ func (m *pump) wait(ctx context.Context, w *wakeup) {
 
 // spin polls for a while, and reports whether the wait is over.
 func (m *pump) spin(w *wakeup, done <-chan struct{}) bool {
-	if !w.busy && (!m.parallel || m.rest > 0) {
-		m.rest = max(m.rest-1, 0)
+	if !w.busy && (!m.parallel || !m.spinning.due()) {
 		return false
 	}
 	if m.read(false) {
@@ -197,7 +195,7 @@ func (m *pump) spin(w *wakeup, done <-chan struct{}) bool {
 	}
 	for end := m.p.now() + spinTime; m.p.now() < end; {
 		if m.read(false) || w.due(done) {
-			m.backoff /= 2
+			m.spinning.record(true)
 			return true
 		}
 	}
@@ -205,6 +203,6 @@ func (m *pump) spin(w *wakeup, done <-chan struct{}) bool {
 		runtime.Gosched()
 		return true
 	}
-	m.rest, m.backoff = m.backoff, min(2*m.backoff+1, maxSpinRest)
+	m.spinning.record(false)
 	return false
 }

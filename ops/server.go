@@ -130,14 +130,9 @@ func (w *writer) writeTo(ctx context.Context, obj codec.Object, to netip.AddrPor
 		}
 	}
 	full, err := w.out.(*classicOut).addTo(obj, to)
-	if err != nil {
+	w.added++
+	if err = w.afterAdd(ctx, obj, full, err); err != nil || w.bursting {
 		return err
-	}
-	if w.added++; full {
-		return w.sendFull(ctx)
-	}
-	if w.bursting {
-		return nil
 	}
 	return w.sendOrQueue(ctx)
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"net/netip"
 	"sync/atomic"
 	"time"
@@ -32,6 +33,7 @@ type streamOut struct {
 	head    []byte
 	heads   map[*codec.Header][]byte
 	body    []byte
+	usual   int // the longest body of late
 	packets []transport.Packet
 	slice   [1]transport.Packet
 }
@@ -63,13 +65,35 @@ func (w *writer) startStream() error {
 }
 
 func (o *streamOut) add(obj codec.Object) (full bool, err error) {
-	var header *codec.Header
-	if o.body, header, err = o.w.enc.Append(o.body[:0], obj); err != nil {
+	// A sample is likely to be like the last, and then to fit where that would.
+	room := o.sender.Room()
+	if cap(room) <= o.usual {
+		body, header, err := o.w.enc.Append(o.body[:0], obj)
+		if o.body = body; err != nil {
+			return false, err
+		}
+		return o.addEncoded(header)
+	}
+	body, header, err := o.w.enc.Append(room, obj)
+	if header == o.header && len(body) <= o.usual && cap(body) == cap(room) {
+		o.sender.Commit(len(body))
+		return false, nil
+	}
+	if err != nil {
 		return false, err
 	}
+	o.body = append(o.body[:0], body...)
+	return o.addEncoded(header)
+}
+
+// addEncoded adds the sample in o.body.
+func (o *streamOut) addEncoded(header *codec.Header) (full bool, err error) {
 	t := o.w.topic
 	if len(o.body) > t.SampleMaxSize {
 		return false, classic.TooLarge(len(o.body), t.SampleMaxSize)
+	}
+	if o.usual = max(len(o.body), o.usual-o.usual/8); t.MaxRate > 0 {
+		o.usual = math.MaxInt32 // every sample counts towards a batch this small
 	}
 	if header != o.header {
 		if err := o.setHeader(header); err != nil {
@@ -120,6 +144,7 @@ func (o *streamOut) send(ctx context.Context, all bool) error {
 			failed = err
 		}
 		if next > now || len(o.packets) == 0 {
+			o.refused = o.refused && o.sender.Pending() > 0
 			o.alarm.set(next)
 			return failed
 		}

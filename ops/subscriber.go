@@ -5,6 +5,8 @@ import (
 	"iter"
 	"net/netip"
 	"time"
+
+	"github.com/opscast/opscast/ops/internal/record"
 )
 
 // SubscriberOptions are the settings of a [Subscriber].
@@ -167,16 +169,26 @@ func (sub *Subscriber[T]) All(ctx context.Context) iter.Seq2[Sample[T], error] {
 func (sub *Subscriber[T]) take(s *Sample[T]) bool {
 	in, c, dec := sub.in, &sub.in.cursor, sub.dec
 	for c.Count > 0 || in.refill() {
-		id := c.ID
-		head, body, ok := c.next()
+		body, rest, ok := record.NextShort(c.Records)
 		if !ok {
-			in.abandonRun()
-			continue
+			var head []byte
+			if head, body, rest, ok = record.Next(c.Records); !ok {
+				in.abandonRun()
+				continue
+			} else if head != nil {
+				dec.setHead(head)
+			}
 		}
-		if head != nil {
-			dec.setHead(head)
+		id := c.ID
+		c.Records, c.ID, c.Count = rest, id+1, c.Count-1
+		var none T
+		var err error
+		if dec.reuse && s.Data != none {
+			err = dec.dec.DecodeInto(body, s.Data)
+		} else {
+			err = dec.decodeNew(body, &s.Data)
 		}
-		if err := dec.decode(body, &s.Data); err != nil {
+		if err != nil {
 			c.Lost++
 			in.drops.add(dec.reason(err), 1, c.Source, dec.explain(err))
 			continue

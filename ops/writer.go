@@ -127,31 +127,37 @@ func (w *writer) locked(f func() error) error {
 
 // put adds one sample, and sends the batch if that fills it.
 func (w *writer) put(ctx context.Context, obj codec.Object) error {
-	for {
-		if w.hindered {
-			if err := w.admit(ctx); err != nil {
-				return err
-			}
-			if w.tamper != nil {
-				if obj = w.tamper.apply(obj); obj == nil {
-					return nil
-				}
-			}
-		}
-		full, err := w.out.add(obj)
-		switch {
-		case err == nil:
-			if w.added++; full {
-				return w.sendFull(ctx)
-			}
-			return nil
-		case !errors.Is(err, errNoRoom):
+	if w.hindered {
+		if err := w.admit(ctx); err != nil {
 			return err
 		}
-		if err := w.send(ctx, true); err != nil {
-			return err
+		if w.tamper != nil {
+			if obj = w.tamper.apply(obj); obj == nil {
+				return nil
+			}
 		}
 	}
+	full, err := w.out.add(obj)
+	if w.added++; full || err != nil {
+		return w.afterAdd(ctx, obj, full, err)
+	}
+	return nil
+}
+
+// afterAdd acts on the result of outbox.add.
+func (w *writer) afterAdd(ctx context.Context, obj codec.Object, full bool, err error) error {
+	for errors.Is(err, errNoRoom) {
+		if err = w.send(ctx, true); err == nil {
+			err = w.admit(ctx)
+		}
+		if err == nil {
+			full, err = w.out.add(obj)
+		}
+	}
+	if err == nil && full {
+		return w.sendFull(ctx)
+	}
+	return err
 }
 
 // admit waits until a sample may be added.

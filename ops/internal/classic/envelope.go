@@ -126,11 +126,7 @@ type Parser struct {
 func (p *Parser) Parse(packed bool, message []byte) (changed bool, err error) {
 	if at, n := p.idAt, len(p.raw); at > 0 && packed == p.Packed && len(message) >= n &&
 		string(message[:at]) == string(p.raw[:at]) && string(message[at+8:n]) == string(p.raw[at+8:]) {
-		if packed {
-			p.ID = int64(binary.BigEndian.Uint64(message[at:]))
-		} else {
-			p.ID = int64(binary.LittleEndian.Uint64(message[at:]))
-		}
+		p.ID = p.idOf(message[at:])
 		return false, nil
 	}
 	p.idAt = 0
@@ -144,6 +140,28 @@ func (p *Parser) Parse(packed bool, message []byte) (changed bool, err error) {
 	}
 	p.keep(message)
 	return true, nil
+}
+
+func (p *Parser) idOf(b []byte) int64 {
+	if p.Packed {
+		return int64(binary.BigEndian.Uint64(b))
+	}
+	return int64(binary.LittleEndian.Uint64(b))
+}
+
+// Repeats takes the datagram whose envelope was last parsed, and those that
+// follow it in memory. It counts how many of these in a row have its length,
+// header and envelope, but for ids that go up by one.
+func (p *Parser) Repeats(datagram, following []byte) (n int) {
+	at, end := HeaderSize+p.idAt, HeaderSize+p.Size
+	for ; p.idAt > 0 && len(following) >= len(datagram); following = following[len(datagram):] {
+		if p.idOf(following[at:]) != p.ID+int64(n)+1 ||
+			string(following[:at]) != string(datagram[:at]) || string(following[at+8:end]) != string(datagram[at+8:end]) {
+			break
+		}
+		n++
+	}
+	return n
 }
 
 // keep moves the envelope into the Parser's own memory.

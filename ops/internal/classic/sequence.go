@@ -37,6 +37,9 @@ func (s *Sequence) Observe(id int64) (lost int64, repeat bool) {
 	return lost, repeat
 }
 
+// Advance takes n ids that follow the last one observed.
+func (s *Sequence) Advance(n int) { s.next += int64(n) }
+
 // Sequences holds the Sequence of each publisher of a topic. Publishers of
 // stock OPS may share a source, and are then told apart by name.
 type Sequences struct {

@@ -91,22 +91,30 @@ func (q *Queue) Add(o *Origin, id, lost int64, head, body []byte) {
 // Extend adds a sample to the run that Add last started, with the same origin
 // and head. It reports false if the sample needs a run of its own.
 func (q *Queue) Extend(id int64, body []byte) bool {
+	return len(body) > 0 && q.ExtendEach(id, body, len(body), 0) == 1
+}
+
+// ExtendEach is Extend for samples with consecutive ids, whose bodies are the
+// ends, from bodyAt, of each stride of data. It returns how many it took.
+func (q *Queue) ExtendEach(id int64, data []byte, stride, bodyAt int) (n int) {
 	r := q.open
-	if r == nil || id != r.ID+int64(r.Count) || !q.Fits(r.Count+1, len(r.Records)+len(body)) {
-		return false
+	if r == nil || id != r.ID+int64(r.Count) {
+		return 0
 	}
-	b := r.chunk.buf.B
-	if cap(b)-len(b) < binary.MaxVarintLen32+len(body) {
-		return false
+	b, size := r.chunk.buf.B, stride-bodyAt
+	start := len(b)
+	end := min(cap(b), start+q.MaxBytes/runsPerQueue-len(r.Records)) - binary.MaxVarintLen32 - size
+	for most := q.MaxSamples/runsPerQueue - r.Count; n < most && len(data) >= stride && len(b) <= end; n++ {
+		b = append(record.AppendPrefix(b, nil, size), data[bodyAt:stride]...)
+		data = data[stride:]
 	}
-	n := len(append(record.AppendPrefix(b, nil, len(body)), body...)) - len(b)
-	r.chunk.buf.B = r.chunk.buf.B[:len(b)+n]
-	r.Records = r.Records[:len(r.Records)+n]
-	r.Count++
-	r.size += n
-	q.samples++
-	q.bytes += n
-	return true
+	added := len(b) - start
+	r.chunk.buf.B, r.Records = b, r.Records[:len(r.Records)+added]
+	r.Count += n
+	r.size += added
+	q.samples += n
+	q.bytes += added
+	return n
 }
 
 // Seal ends the run that Add last started.

@@ -20,6 +20,9 @@ import (
 // nil head is left out.
 func AppendPrefix(b, head []byte, n int) []byte {
 	if head == nil {
+		if n < 1<<13 { // the form that NextShort reads, even where one byte would do
+			return append(b, byte(n<<1)|0x80, byte(n>>6))
+		}
 		return binary.AppendUvarint(b, uint64(n)<<1)
 	}
 	b = binary.AppendUvarint(b, uint64(uvarintLen(len(head))+len(head)+n)<<1|1)
@@ -35,16 +38,7 @@ func Append(b, head, body []byte) []byte {
 // Next splits the first record off b. The head is nil if it was left out. It
 // reports false if b does not start with a whole record.
 func Next(b []byte) (head, body, rest []byte, ok bool) {
-	var tag uint64
-	var n int
-	switch {
-	case len(b) > 0 && b[0] < 0x80:
-		tag, n = uint64(b[0]), 1
-	case len(b) > 1 && b[1] < 0x80:
-		tag, n = uint64(b[0]&0x7f)|uint64(b[1])<<7, 2
-	default:
-		tag, n = binary.Uvarint(b)
-	}
+	tag, n := binary.Uvarint(b)
 	if n <= 0 || tag>>1 > uint64(len(b)-n) {
 		return nil, nil, nil, false
 	}
@@ -58,6 +52,17 @@ func Next(b []byte) (head, body, rest []byte, ok bool) {
 		return nil, nil, nil, false
 	}
 	return body[n : n+int(size)], body[n+int(size):], rest, true
+}
+
+// NextShort is Next for the commonest record, and small enough to be inlined. It
+// reports false unless the record has no head, and a prefix of two bytes.
+func NextShort(b []byte) (body, rest []byte, ok bool) {
+	if len(b) >= 2 && b[0]&0x81 == 0x80 && b[1] < 0x80 {
+		if end := 2 + int(b[0]&0x7f)>>1 + int(b[1])<<6; end <= len(b) {
+			return b[2:end], b[end:], true
+		}
+	}
+	return nil, nil, false
 }
 
 func uvarintLen(n int) int { return (bits.Len(uint(n)|1) + 6) / 7 }
