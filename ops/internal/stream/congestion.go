@@ -11,12 +11,14 @@ const (
 	manyFrames = 2048
 	someFrames = 32
 	someTime   = 20 * time.Millisecond
+	// A period also ends once most of its frames, and this many, are lost.
+	plainLoss = 192
 
 	// Loss above heavyLoss is congestion. Loss above lightLoss is congestion if
 	// even the period's best round trip shows a queue of standingQueue.
 	heavyLoss     = 0.2
 	lightLoss     = 0.02
-	standingQueue = 5 * time.Millisecond
+	standingQueue = time.Millisecond
 )
 
 // congestion limits what is in flight on the path to one member. It leaves random
@@ -30,6 +32,7 @@ type congestion struct {
 	// The current period.
 	since        time.Duration
 	high, missed uint64
+	lostRepairs  uint64
 	periodTrip   time.Duration // its best; zero if none was measured
 }
 
@@ -52,11 +55,13 @@ func (c *congestion) update(now time.Duration, high, missed uint64, acked, socke
 	if !c.cautious {
 		c.window = min(c.window+acked, maxWindow)
 	}
-	frames, elapsed := high-c.high, now-c.since
-	if elapsed < 2*c.periodTrip || frames < someFrames || frames < manyFrames && elapsed < someTime {
+	frames, lost := high-c.high+c.lostRepairs, missed-min(missed, c.missed)+c.lostRepairs
+	elapsed := now - c.since
+	enough := frames >= manyFrames || frames >= someFrames && elapsed >= someTime || lost >= plainLoss && lost > frames/2
+	if !enough || elapsed < 2*c.periodTrip {
 		return false
 	}
-	loss := float64(missed-min(missed, c.missed)) / float64(frames)
+	loss := float64(lost) / float64(max(frames, 1))
 	slowed = loss > heavyLoss || loss > lightLoss && c.periodTrip > 2*c.bestTrip+standingQueue
 	if slowed {
 		keep := min(max(1-loss, 0.5), 0.8)
@@ -64,6 +69,6 @@ func (c *congestion) update(now time.Duration, high, missed uint64, acked, socke
 	} else {
 		c.window = min(c.window+c.window/8, maxWindow)
 	}
-	c.since, c.high, c.missed, c.periodTrip = now, high, missed, 0
+	c.since, c.high, c.missed, c.lostRepairs, c.periodTrip = now, high, missed, 0, 0
 	return slowed
 }

@@ -117,8 +117,8 @@ func (m *report) code(c *coder) {
 	c.duration(&m.held)
 }
 
-// A join asks for a place to start. Without an echo, held counts from when
-// frame next was heard.
+// A join asks for a place to start. Unless it resumes, next is the first frame
+// heard of, and without an echo held counts from then.
 type join struct {
 	passive, reliable bool
 	resume            bool // carry on from next, not from when it became ready

@@ -13,7 +13,9 @@ const (
 	// joinPatience is how long joins go unanswered before the way back from the
 	// sender is taken to be closed.
 	joinPatience = 5 * time.Second
-	minPatience  = 10 * time.Millisecond
+	// These bound the silence that a sender can ask to be waited for.
+	minPatience = 10 * time.Millisecond
+	maxPatience = time.Hour
 	// minAckCost keeps a narrow window from causing a status for every frame.
 	minAckCost = 16 << 10
 )
@@ -184,8 +186,11 @@ func (r *Receiver) appendJoin(now time.Duration, src *source, s shares, out []tr
 		nonce:  src.nonce, readyFor: now - src.readyAt, nextID: src.nextID, name: r.cfg.Name,
 	}
 	m.socket, m.window = r.windows(now, src, s)
-	if !src.started && src.echo == 0 {
-		m.next, m.held = src.earliest.frame, now-src.earliestAt
+	if !src.started {
+		m.next = src.earliest.frame
+		if src.echo == 0 && src.earliestAt != Never {
+			m.held = now - src.earliestAt
+		}
 	}
 	if !r.Epoch.IsZero() {
 		m.readyAt = uint64(r.Epoch.Add(src.readyAt).UnixNano())

@@ -94,7 +94,7 @@ func (s *Sender) appendHeartbeats(now time.Duration, out []transport.Packet, sen
 		b.asks++
 		b.askedAt = now
 	}
-	m := heartbeat{ask: ask && len(s.group.members) > 0, twice: lossy && urgent && spread == 0}
+	m := heartbeat{ask: ask, twice: lossy && urgent && spread == 0}
 	if m.twice {
 		out = s.appendHeartbeat(now, out, m)
 	}

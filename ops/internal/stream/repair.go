@@ -76,6 +76,9 @@ func (s *Sender) request(now time.Duration, m *member, st *status) {
 				s.counters.RepairsDeferred++
 				return
 			}
+			if e.repaired != 0 {
+				m.congestion.lostRepairs++
+			}
 			r.budget.bytes -= size
 			m.budget.bytes -= size
 			e.repaired, r.queue = queued, append(r.queue, n)

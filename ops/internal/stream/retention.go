@@ -11,10 +11,9 @@ const (
 	// maxLog is the most cost that is kept for receivers that do not hold the
 	// sender back, or have yet to join.
 	maxLog = 24 << 20
-	// floodSpare replaces maxLog for those yet to join once a burst has gone on
-	// for burstYouth, so that a busy stream works within the processor's cache.
+	// floodSpare replaces maxLog for those yet to join once a burst has outgrown
+	// that, so that a busy stream works within the processor's cache.
 	floodSpare = 1 << 20
-	burstYouth = 250 * time.Millisecond
 	// keepFor is how long a frame is kept for those yet to join.
 	keepFor = 2 * time.Second
 	// grace is how long a receiver may take to join. It is also the pause that
@@ -33,8 +32,10 @@ type retention struct {
 	// Until graceEnd no frame is given up; gracePos is where the stream then was.
 	graceEnd time.Duration
 	gracePos int64
-	// joinsBy is when those who heard the latest burst begin should have joined.
+	// joinsBy is when those who heard the latest burst begin, at burstPos, should
+	// have joined.
 	joinsBy  time.Duration
+	burstPos int64
 	lastSend time.Duration
 	bursts   []burst
 }
@@ -52,19 +53,20 @@ func (s *Sender) expectJoins(now time.Duration, firmly bool) {
 		return
 	}
 	r := &s.retention
-	r.joinsBy = now + grace
+	r.joinsBy, r.burstPos = now+grace, s.position(s.sent)
 	if firmly && now >= r.graceEnd {
-		r.gracePos = s.log.at(s.sent).pos
+		r.gracePos = r.burstPos
 	}
 	if firmly {
 		r.graceEnd = r.joinsBy
 	}
 }
 
-// noteSend records that frames are being sent, from sample first on.
-func (s *Sender) noteSend(now time.Duration, first uint64) {
+// noteSend records that frames are being sent, from sample first on. A pause in
+// which they waited for the window does not end a burst.
+func (s *Sender) noteSend(now time.Duration, first uint64, waited bool) {
 	r := &s.retention
-	if s.flags&flagJoin != 0 && (len(r.bursts) == 0 || now-r.lastSend >= grace) {
+	if s.flags&flagJoin != 0 && (len(r.bursts) == 0 || !waited && now-r.lastSend >= grace) {
 		if len(r.bursts) == maxBursts {
 			r.bursts = slices.Delete(r.bursts, 1, maxBursts/2)
 		}
@@ -95,7 +97,7 @@ func (s *Sender) release(now time.Duration) {
 		spare = 0
 	case now < r.graceEnd:
 		spare, firmPos = maxLog, r.gracePos
-	case now < r.joinsBy-grace+burstYouth:
+	case s.position(s.sent)-r.burstPos <= maxLog+cost(MaxFrameSize):
 		spare = maxLog
 	}
 	for pos, end := l.at(s.sent).pos, min(s.sent, s.group.needed); l.oldest < end; l.pop() {
@@ -128,6 +130,10 @@ func (s *Sender) startFor(now time.Duration, j *join) (start, owed uint64) {
 	owed = l.at(start).first
 	if i := slices.IndexFunc(s.retention.bursts, func(b burst) bool { return b.at >= ready }); i >= 0 {
 		owed = min(owed, s.retention.bursts[i].first)
+	}
+	if !j.reliable {
+		// It cannot ask for what it did not hear, but history may have that.
+		start = max(start, min(j.next, s.sent))
 	}
 	return start, owed
 }

@@ -203,11 +203,11 @@ func (s *Sender) Poll(now time.Duration, out []transport.Packet) ([]transport.Pa
 // advance moves sent past the frames that may go now. It returns when more may,
 // unless that depends on feedback or on the caller.
 func (s *Sender) advance(now time.Duration) time.Duration {
-	edge, blocked := s.edge(now), s.beat.blocked
+	edge, waited := s.edge(now), s.beat.blocked
 	s.beat.blocked = false
 	for burst := 0; s.sent < s.log.end || s.flush; {
 		switch room := edge - s.log.at(s.sent).pos; {
-		case room <= 0 || blocked && s.worthWaiting(room):
+		case room <= 0 || waited && burst == 0 && s.worthWaiting(room):
 			s.beat.blocked = true
 			return Never
 		case burst >= maxBurst || now < s.pacer.free:
@@ -216,10 +216,9 @@ func (s *Sender) advance(now time.Duration) time.Duration {
 			s.flush = false
 			s.cut(s.filling.used, false)
 		}
-		blocked = false
 		e := s.log.at(s.sent)
 		if burst == 0 {
-			s.noteSend(now, e.first)
+			s.noteSend(now, e.first, waited)
 		}
 		e.sentAt = now
 		size := int(e.size)

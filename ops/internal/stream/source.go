@@ -7,9 +7,9 @@ import (
 
 const (
 	// A best-effort stream waits reorderWait for a missing frame, unless more
-	// than reorderFrames have overtaken it.
-	reorderWait   = 3 * time.Millisecond
-	reorderFrames = 256
+	// than reorderBytes are held.
+	reorderWait  = 3 * time.Millisecond
+	reorderBytes = maxPooled
 	// Without keys, a frame number further ahead than maxLeap needs a second
 	// datagram to bear it out, and one that heartbeats contradict for
 	// doubtAfter is taken to be forged.
@@ -190,7 +190,7 @@ func (r *Receiver) heartbeat(now time.Duration, src *source, m *heartbeat) {
 	}
 	r.dispelForgery(now, src, m.next)
 	src.heardAt, src.spread = now, min(m.spread, maxSpread)
-	src.patience = max(m.patience, minPatience)
+	src.patience = min(max(m.patience, minPatience), maxPatience)
 	src.latest = point{m.next, m.nextID}
 	r.learn(now, src, src.latest)
 	src.saidGoodbye, src.timers.end = m.final, Never
@@ -249,7 +249,7 @@ func (r *Receiver) tend(now time.Duration, src *source) {
 // drain delivers the held frames whose turn has come, passes over the missing
 // ones that are not worth waiting for, and reports what is known to be lost.
 func (r *Receiver) drain(now time.Duration, src *source) {
-	overtaken := func() bool { return !src.reliable && src.held.len() > reorderFrames }
+	overtaken := func() bool { return !src.reliable && src.held.len() > 0 && r.hold.used > reorderBytes }
 	if !src.started && !src.joins && overtaken() {
 		r.startUnasked(src)
 	}
@@ -304,7 +304,7 @@ func (r *Receiver) settle(now time.Duration, src *source) {
 // end gives up on a sender. What it is known to have sent is delivered or
 // reported lost, unless it might be a replay.
 func (r *Receiver) end(src *source) {
-	if !src.started && !r.keyed() && src.earliestAt != Never {
+	if !src.started && !r.keyed() && src.saidGoodbye {
 		r.startUnasked(src)
 	}
 	r.cancelHistory(src)
