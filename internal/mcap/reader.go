@@ -13,9 +13,11 @@ import (
 // ErrNotMCAP means that a file has nothing of the format in it.
 var ErrNotMCAP = errors.New("not an MCAP file")
 
+// ErrCutShort is wrapped by the damage of a record that runs past the end of the file.
+var ErrCutShort = errors.New("cut short")
+
 var (
 	errMalformed = errors.New("malformed")
-	errCutShort  = errors.New("cut short")
 	errTooLarge  = fmt.Errorf("over the limit of %d MiB", maxRecordSize>>20)
 )
 
@@ -88,7 +90,7 @@ func (r *Reader) Span() (start, end uint64) {
 func (r *Reader) read(offset, length int64) ([]byte, error) {
 	switch {
 	case offset < 0 || length < 0 || length > r.size-offset:
-		return nil, errCutShort
+		return nil, ErrCutShort
 	case length > maxRecordSize:
 		return nil, errTooLarge
 	}
@@ -120,6 +122,7 @@ func (r *Reader) readSummary() error {
 }
 
 func (r *Reader) parseSummary(b []byte) error {
+	counted, total := false, uint64(0)
 	for records := (parser{b: b}); len(records.b) > 0; {
 		op, p := records.record()
 		switch op {
@@ -129,7 +132,8 @@ func (r *Reader) parseSummary(b []byte) error {
 				r.chunks = append(r.chunks, c)
 			}
 		case opStatistics:
-			p.take(8 + 2 + 4*4 + 2*8)
+			counted, total = true, p.u64()
+			p.take(2 + 4*4 + 2*8)
 			for counts := (parser{b: p.blob()}); len(counts.b) > 0; {
 				id := counts.u16()
 				r.Counts[id] = counts.u64()
@@ -146,8 +150,8 @@ func (r *Reader) parseSummary(b []byte) error {
 			return errMalformed
 		}
 	}
-	if len(r.chunks) == 0 || len(r.Counts) == 0 {
-		return errMalformed // nothing to go by; a scan tells whether there are messages
+	if !counted || len(r.chunks) == 0 && total > 0 {
+		return errMalformed // it does not index all that there is
 	}
 	return nil
 }

@@ -20,7 +20,7 @@ var errEnd = errors.New("end of data")
 func (r *Reader) scan() error {
 	offset := int64(len(magic))
 	head, err := r.read(0, offset)
-	if err != nil && !errors.Is(err, errCutShort) {
+	if err != nil && !errors.Is(err, ErrCutShort) {
 		return err
 	}
 	marked := string(head) == magic
@@ -64,7 +64,7 @@ func (r *Reader) scanRecord(offset int64, c *cursor) (int64, error) {
 	}
 	op, content := prefix[0], le.Uint64(prefix[1:])
 	if content > uint64(r.size-offset-prefixSize) {
-		return 0, fmt.Errorf("a record is %w", errCutShort)
+		return 0, fmt.Errorf("a record is %w", ErrCutShort)
 	}
 	length := prefixSize + int64(content)
 	switch {
