@@ -15,6 +15,7 @@ import (
 const (
 	defaultQueueSamples = 500_000
 	defaultQueueBytes   = 32 << 20
+	quickReader         = 128 << 10 // bytes in the time of one takeover
 )
 
 // An inbox is a Subscriber without its type: where a port puts samples, and
@@ -52,6 +53,7 @@ type cursor struct {
 	mu sync.Mutex
 	queue.Run
 	delivered uint64
+	taken     int // bytes
 }
 
 // inboxExtras are the settings that only this package uses.
@@ -229,6 +231,12 @@ func (in *inbox) refill() bool {
 		in.settle() // if that queues anything, it rings
 	} else {
 		in.mu.Unlock()
+	}
+	// Flow control protects the socket of a reliable topic. While its reader is
+	// this quick, moving the backlog into the queue would only slow it.
+	if c.taken += len(c.Records); c.taken >= quickReader && in.holdsBack() && in.port.users.Load() == 1 {
+		in.port.pump.postpone()
+		c.taken = 0
 	}
 	return ok
 }

@@ -80,7 +80,9 @@ func Join(path, domain string, opts *Options) (*Participant, error) {
 		return nil, err
 	}
 	for _, w := range file.Warnings {
-		cmp.Or(valueOf(opts).Logger, slog.Default()).Warn(w.String())
+		if w.Concerns(d) {
+			cmp.Or(valueOf(opts).Logger, slog.Default()).Warn(w.String())
+		}
 	}
 	return JoinDomain(d, opts)
 }

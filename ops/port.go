@@ -6,6 +6,7 @@ import (
 	"net/netip"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/opscast/opscast/ops/internal/stream"
@@ -18,7 +19,7 @@ type port struct {
 	key   socketKey
 	conn  transport.Conn
 	pump  *pump
-	users int // guarded by p.mu
+	users atomic.Int32 // changed under p.mu
 
 	// mu guards all down to the next gap. It is taken before an inbox's.
 	mu          sync.Mutex
@@ -67,14 +68,14 @@ func (p *Participant) acquirePort(t *topic, pt *port) (*port, error) {
 		pt.start(conn)
 		p.ports[pt.key] = pt
 	}
-	pt.users++
+	pt.users.Add(1)
 	return pt, nil
 }
 
 func (p *Participant) releasePort(pt *port) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if pt.users--; pt.users > 0 {
+	if pt.users.Add(-1) > 0 {
 		return
 	}
 	if p.ports[pt.key] == pt {

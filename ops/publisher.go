@@ -91,11 +91,13 @@ func (pub *Publisher[T]) WriteBatch(ctx context.Context, batch []T) (n int, err 
 	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	for _, data := range batch {
-		if err = w.put(ctx, data); err != nil {
+	for n < len(batch) {
+		if err = w.put(ctx, batch[n]); err != nil {
 			break
 		}
-		n++
+		if n++; w.stream != nil && !w.hindered {
+			n += addUsual(w.stream, batch[n:])
+		}
 	}
 	if n > 0 && !w.bursting {
 		if sendErr := w.sendOrQueue(ctx); err == nil {

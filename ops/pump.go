@@ -133,6 +133,13 @@ func (m *pump) poll() {
 	m.release()
 }
 
+// postpone keeps the background reader away for another while, as if a caller
+// had just read.
+func (m *pump) postpone() {
+	m.used.Store(true)
+	m.wanted.Store(true)
+}
+
 // nudge must follow each signal that a caller in wait could be waiting for.
 func (m *pump) nudge() {
 	if m.asleep.Load() {

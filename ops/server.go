@@ -102,24 +102,44 @@ func (s *Server[Req, Rep]) answer(ctx context.Context, asked *codec.Request, to 
 	w := s.pub.w
 	var none Rep
 	if reply != none {
+		if err := reply.Validate(); err != nil {
+			return err
+		}
 		reply = codec.Clone(reply)
 	} else if reply, _ = w.class.New().(Rep); reply == none {
 		return errors.New("the handler returned no reply, and the class has no default")
 	}
 	r := reply.AsReply()
 	r.Key, r.RequestID, r.RequestAccepted = asked.Key, asked.RequestID, refusal == nil
-	if r.Key == "" {
-		// Java's requester sends no key, yet wants its own back. Its ids are
-		// that key and a number.
-		r.Key = strings.TrimRight(asked.RequestID, "0123456789")
-	}
 	if refusal != nil {
 		r.Message = refusal.Error()
 	}
-	if !to.IsValid() {
-		return s.pub.Write(ctx, reply)
+	if to.IsValid() {
+		return w.locked(func() error { return w.writeTo(ctx, reply, to) })
 	}
-	return w.locked(func() error { return w.writeTo(ctx, reply, to) })
+	for _, r.Key = range replyKeys(asked) {
+		if err := s.pub.Write(ctx, reply); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// replyKeys returns the keys under which a requester may await its reply. Java's
+// sends no key, yet wants its own back. Its ids are that key and then a count,
+// and where the key ends in a digit there is no telling where the count starts.
+func replyKeys(asked *codec.Request) (keys []string) {
+	const maxDigits = 10
+	id := asked.RequestID
+	for i := max(len(strings.TrimRight(id, "0123456789")), len(id)-maxDigits); asked.Key == "" && i < len(id); i++ {
+		if id[i] != '0' {
+			keys = append(keys, id[:i])
+		}
+	}
+	if len(keys) == 0 {
+		return []string{asked.Key}
+	}
+	return keys
 }
 
 // writeTo is Write to one address, for classic delivery.

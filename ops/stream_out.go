@@ -33,7 +33,7 @@ type streamOut struct {
 	head    []byte
 	heads   map[*codec.Header][]byte
 	body    []byte
-	usual   int // the longest body of late
+	usual   int // a little over the longest body of late
 	packets []transport.Packet
 	slice   [1]transport.Packet
 }
@@ -65,34 +65,51 @@ func (w *writer) startStream() error {
 }
 
 func (o *streamOut) add(obj codec.Object) (full bool, err error) {
-	// A sample is likely to be like the last, and then to fit where that would.
 	room := o.sender.Room()
-	if cap(room) <= o.usual {
-		body, header, err := o.w.enc.Append(o.body[:0], obj)
-		if o.body = body; err != nil {
-			return false, err
-		}
-		return o.addEncoded(header)
-	}
-	body, header, err := o.w.enc.Append(room, obj)
-	if header == o.header && len(body) <= o.usual && cap(body) == cap(room) {
-		o.sender.Commit(len(body))
+	if b, ok := o.encodeInPlace(room, obj); ok {
+		o.sender.Commit(1, len(b))
 		return false, nil
 	}
-	if err != nil {
-		return false, err
-	}
-	o.body = append(o.body[:0], body...)
-	return o.addEncoded(header)
+	return o.addCopy(obj)
 }
 
-// addEncoded adds the sample in o.body.
-func (o *streamOut) addEncoded(header *codec.Header) (full bool, err error) {
+// addUsual adds samples for as long as encodeInPlace takes them.
+func addUsual[T Data](o *streamOut, batch []T) (n int) {
+	room := o.sender.Room()
+	for ok := true; n < len(batch); n++ {
+		if room, ok = o.encodeInPlace(room, batch[n]); !ok {
+			break
+		}
+	}
+	o.sender.Commit(n, len(room))
+	return n
+}
+
+// encodeInPlace appends a record to the open frame, if the sample has the head
+// of the last one and is no longer than usual. Otherwise b comes back as it was.
+func (o *streamOut) encodeInPlace(b []byte, obj codec.Object) (_ []byte, ok bool) {
+	at := len(b) + record.ShortPrefix
+	if o.usual > record.MaxShort || at+o.usual > cap(b) {
+		return b, false
+	}
+	out, header, _ := o.w.enc.Append(b[:at], obj) // a failure has no header
+	if header != o.header || len(out)-at > o.usual {
+		return b, false
+	}
+	record.PutShortPrefix(out[len(b):], len(out)-at)
+	return out, true
+}
+
+func (o *streamOut) addCopy(obj codec.Object) (full bool, err error) {
+	var header *codec.Header
+	if o.body, header, err = o.w.enc.Append(o.body[:0], obj); err != nil {
+		return false, err
+	}
 	t := o.w.topic
 	if len(o.body) > t.SampleMaxSize {
 		return false, classic.TooLarge(len(o.body), t.SampleMaxSize)
 	}
-	if o.usual = max(len(o.body), o.usual-o.usual/8); t.MaxRate > 0 {
+	if o.usual = max(min(len(o.body)+len(o.body)/8, t.SampleMaxSize), o.usual-o.usual/16); t.MaxRate > 0 {
 		o.usual = math.MaxInt32 // every sample counts towards a batch this small
 	}
 	if header != o.header {

@@ -135,10 +135,37 @@ func (sub *Subscriber[T]) NextBatch(ctx context.Context, batch []Sample[T]) (int
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	n := 1
-	for n < len(batch) && sub.take(&batch[n]) {
+	for n < len(batch) {
+		if n += sub.takeUsual(batch[n:]); n == len(batch) || !sub.take(&batch[n]) {
+			break
+		}
 		n++
 	}
 	return n, nil
+}
+
+// takeUsual is a quicker take, for as long as the run at hand has short records
+// that decode into values that the caller already has.
+func (sub *Subscriber[T]) takeUsual(batch []Sample[T]) (n int) {
+	c, dec := &sub.in.cursor, sub.dec
+	if !dec.reuse || sub.filter != nil || c.Lost != 0 {
+		return 0
+	}
+	var none T
+	records := c.Records
+	for batch = batch[:min(len(batch), c.Count)]; n < len(batch); n++ {
+		s := &batch[n]
+		body, rest, ok := record.NextShort(records)
+		if !ok || s.Data == none || dec.dec.DecodeInto(body, s.Data) != nil {
+			break
+		}
+		records = rest
+		s.Publisher, s.Source, s.Received, s.History = dec.publisher, c.Source, c.Received, c.History
+		s.ID, s.Lost = c.ID+int64(n), 0
+	}
+	c.Records, c.ID, c.Count = records, c.ID+int64(n), c.Count-n
+	c.delivered += uint64(n)
+	return n
 }
 
 // TryNext is Next without waiting. It reports false if there is no sample.

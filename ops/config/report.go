@@ -26,6 +26,11 @@ func (w Warning) String() string {
 	return fmt.Sprintf("%s:%d: %s", w.File, w.Line, w.Message)
 }
 
+// Concerns reports whether w is about d, or about the file as a whole.
+func (w Warning) Concerns(d *Domain) bool {
+	return strings.HasPrefix(w.Message, scopeOf(d, nil)) || !strings.HasPrefix(w.Message, `domain "`)
+}
+
 // place is what a message is about. A domain that was built in code has no file or line.
 type place struct {
 	file    string

@@ -54,7 +54,7 @@ type Queue struct {
 	ring           []Run // its length is a power of two
 	first, n       int
 	samples, bytes int
-	open           *Run   // the last run, while Extend may add to it
+	open           *Run   // the last run, until it is sealed
 	tail           *chunk // where new records go
 	spare          []*chunk
 }
@@ -108,24 +108,35 @@ func (q *Queue) ExtendEach(id int64, data []byte, stride, bodyAt int) (n int) {
 		b = append(record.AppendPrefix(b, nil, size), data[bodyAt:stride]...)
 		data = data[stride:]
 	}
-	added := len(b) - start
-	r.chunk.buf.B, r.Records = b, r.Records[:len(r.Records)+added]
-	r.Count += n
-	r.size += added
-	q.samples += n
-	q.bytes += added
+	r.chunk.buf.B = b
+	q.grow(r, n, len(b)-start)
 	return n
 }
 
-// Seal ends the run that Add last started.
+// Seal ends the last run.
 func (q *Queue) Seal() { q.open = nil }
 
-// AddRun adds a copy of records that Fit one run.
+// AddRun adds a copy of records that Fit one run. They join the last run if they
+// follow on from it and it has not been sealed.
 func (q *Queue) AddRun(o *Origin, id int64, count int, lost int64, records []byte) {
 	c := q.reserve(len(records))
 	at := len(c.buf.B)
 	c.buf.B = append(c.buf.B, records...)
-	q.push(o, id, count, lost, c.buf.B[at:], c)
+	if r := q.open; r != nil && r.chunk == c && lost == 0 && id == r.ID+int64(r.Count) &&
+		r.Source == o.Source && r.History == o.History && q.Fits(r.Count+count, len(r.Records)+len(records)) {
+		q.grow(r, count, len(records))
+		return
+	}
+	q.open = q.push(o, id, count, lost, c.buf.B[at:], c)
+}
+
+// grow extends a run over records that were appended to its chunk.
+func (q *Queue) grow(r *Run, count, bytes int) {
+	r.Records = r.Records[:len(r.Records)+bytes]
+	r.Count += count
+	r.size += bytes
+	q.samples += count
+	q.bytes += bytes
 }
 
 // Adopt adds one record that lies in buf, and takes buf over.
@@ -157,7 +168,7 @@ func (q *Queue) reserve(n int) *chunk {
 	if old != nil && cap(old.buf.B)-len(old.buf.B) >= n {
 		return old
 	}
-	q.tail = q.newChunk(q.Pool.Get(max(n, min(max(q.bytes+n, minChunk), maxChunk))))
+	q.tail = q.newChunk(q.Pool.Get(max(n, min(max(2*(q.bytes+n), minChunk), maxChunk))))
 	if old != nil && old.runs == 0 {
 		q.free(old)
 	}

@@ -16,12 +16,23 @@ import (
 	"math/bits"
 )
 
+// A short record has no head, and a prefix of two bytes even where one would do.
+const (
+	ShortPrefix = 2
+	MaxShort    = 1<<13 - 1 // the longest body
+)
+
+func shortPrefix(n int) uint16 { return uint16(n<<1&0x7f | 0x80 | n>>6<<8) }
+
+// PutShortPrefix writes the prefix of a short record with a body of n bytes.
+func PutShortPrefix(b []byte, n int) { binary.LittleEndian.PutUint16(b, shortPrefix(n)) }
+
 // AppendPrefix appends all of a record that comes before a body of n bytes. A
 // nil head is left out.
 func AppendPrefix(b, head []byte, n int) []byte {
 	if head == nil {
-		if n < 1<<13 { // the form that NextShort reads, even where one byte would do
-			return append(b, byte(n<<1)|0x80, byte(n>>6))
+		if n <= MaxShort {
+			return binary.LittleEndian.AppendUint16(b, shortPrefix(n))
 		}
 		return binary.AppendUvarint(b, uint64(n)<<1)
 	}
@@ -54,8 +65,7 @@ func Next(b []byte) (head, body, rest []byte, ok bool) {
 	return body[n : n+int(size)], body[n+int(size):], rest, true
 }
 
-// NextShort is Next for the commonest record, and small enough to be inlined. It
-// reports false unless the record has no head, and a prefix of two bytes.
+// NextShort is Next for short records alone, and small enough to be inlined.
 func NextShort(b []byte) (body, rest []byte, ok bool) {
 	if len(b) >= 2 && b[0]&0x81 == 0x80 && b[1] < 0x80 {
 		if end := 2 + int(b[0]&0x7f)>>1 + int(b[1])<<6; end <= len(b) {

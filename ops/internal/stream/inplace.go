@@ -1,22 +1,18 @@
 package stream
 
-// Room returns an empty slice of the open frame, to which the body of a sample
-// may be appended in place of a call of Append. It has no capacity where Append
-// is needed. The sample must have the head of the one before it.
+// Room returns the free end of the open frame as an empty slice. In place of a
+// call of Append, records with no head may be put there, for samples that have
+// the head of the one before. It has no capacity where Append is needed.
 func (s *Sender) Room() []byte {
 	o := &s.filling
-	at := o.used + 2
-	if o.head == nil || at > len(o.payload) || s.history != nil {
+	if o.head == nil || s.history != nil {
 		return nil
 	}
-	return o.payload[at:at:min(len(o.payload), at+maxQuickBody)]
+	return o.payload[o.used:o.used:len(o.payload)]
 }
 
-// Commit makes a sample of the n bytes that were appended within Room's capacity.
-func (s *Sender) Commit(n int) {
-	o := &s.filling
-	prefix := o.payload[o.used:][:2]
-	prefix[0], prefix[1] = byte(n<<1)|0x80, byte(n>>6)
-	o.used += 2 + n
-	s.samples++
+// Commit takes the records that were put in Room, by their number and length.
+func (s *Sender) Commit(count, bytes int) {
+	s.samples += uint64(count)
+	s.filling.used += bytes
 }
