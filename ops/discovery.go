@@ -212,6 +212,8 @@ type Peer struct {
 type Endpoint struct {
 	Topic, DataType, Transport, Address string
 	Port                                int
+	// Passive marks a subscriber that only watches.
+	Passive bool
 }
 
 // Peers returns the participants that have been heard in the last five seconds,
@@ -242,7 +244,9 @@ func endpoints(announced []discovery.Endpoint) []Endpoint {
 	var list []Endpoint
 	for _, e := range announced {
 		if e.Topic != metadataTopic {
-			list = append(list, Endpoint{Topic: e.Topic, DataType: e.Type, Transport: e.Transport, Address: e.Address, Port: e.Port})
+			list = append(list, Endpoint{
+				Topic: e.Topic, DataType: e.Type, Transport: e.Transport, Address: e.Address, Port: e.Port, Passive: e.Passive,
+			})
 		}
 	}
 	return list

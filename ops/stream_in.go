@@ -223,6 +223,9 @@ func (s *streamIn) event(e stream.Event) {
 	case stream.DroppedSilent, stream.DroppedStalled, stream.DroppedLagging:
 		s.in.events.send(Event{Kind: SubscriberDropped, Name: s.in.opts.Name, Addr: e.Addr})
 		s.in.drops.add(DropSubscriber, 1, e.Addr, errors.New(e.Kind.String()))
+	case stream.Unanswered:
+		s.in.p.log.Warn("ops: a publisher is heard but does not answer, so its samples cannot be delivered; is unicast between the two hosts blocked?",
+			"topic", s.in.topic.Name, "source", e.Addr)
 	}
 }
 
