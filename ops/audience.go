@@ -12,15 +12,33 @@ import (
 // stockBuffer is the receive buffer of a socket that asks for none, on Linux.
 const stockBuffer = 212992
 
-// stockRate returns how many datagrams a second a stock receiver is sent.
-func stockRate(language string) int {
+// A stockRate is what a stock receiver is sent in a second, at most. Each is a
+// little under what that implementation was measured to take.
+type stockRate struct {
+	datagrams int
+	bytes     int64 // 0 for no limit
+}
+
+func stockRateOf(language string) stockRate {
 	switch language {
 	case "Python":
-		return 10_000
+		return stockRate{datagrams: 20_000}
 	case "Java":
-		return 50_000
+		return stockRate{datagrams: 25_000, bytes: 64 << 20}
 	}
-	return 100_000
+	return stockRate{datagrams: 100_000}
+}
+
+func (r stockRate) min(other stockRate) stockRate {
+	return stockRate{lowerLimit(r.datagrams, other.datagrams), lowerLimit(r.bytes, other.bytes)}
+}
+
+// lowerLimit returns the lower of two limits, where zero means none.
+func lowerLimit[N int | int64](a, b N) N {
+	if a == 0 || b == 0 {
+		return a + b
+	}
+	return min(a, b)
 }
 
 // An audience is what is known of a writer's subscribers.
@@ -63,12 +81,11 @@ func (a *audience) expectStock(t *topic) {
 }
 
 // hasStock holds the rate to what a stock receiver that is there can take.
-func (a *audience) hasStock(t *topic, rate int) {
+func (a *audience) hasStock(t *topic, rate stockRate) {
 	if a.expectStock(t); a.stock {
 		a.limits.Buffer = a.limits.StartBuffer
-		if a.limits.Datagrams == 0 || rate < a.limits.Datagrams {
-			a.limits.Datagrams = rate
-		}
+		a.limits.Datagrams = lowerLimit(a.limits.Datagrams, rate.datagrams)
+		a.limits.Bytes = lowerLimit(a.limits.Bytes, rate.bytes)
 	}
 }
 
@@ -82,7 +99,7 @@ func (a *audience) include(t *topic, m discovery.Match) {
 	switch {
 	case t.internal:
 	case !ours:
-		a.hasStock(t, stockRate(m.Peer.Language))
+		a.hasStock(t, stockRateOf(m.Peer.Language))
 	case m.Buffer > 0 && !m.Passive && !t.lossless():
 		a.limits.StartBuffer = min(a.limits.StartBuffer, m.Buffer)
 		a.limits.Buffer = min(a.limits.Buffer, m.Buffer)

@@ -103,8 +103,12 @@ func (w *writer) holdBack() (paid bool) {
 		w.mu.Unlock()
 		transport.Pause(interval)
 		for seen := w.batches.Load(); seen != batches; seen = w.batches.Load() {
-			batches, interval = seen, min(4*interval, maxLookInterval)
-			transport.Pause(interval)
+			if batches, interval = seen, 4*interval; interval < maxLookInterval {
+				transport.Pause(interval)
+			} else {
+				interval = maxLookInterval
+				time.Sleep(interval) // which, unlike Pause, holds no thread
+			}
 		}
 		w.mu.Lock()
 		if w.added == added {

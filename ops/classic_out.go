@@ -131,13 +131,18 @@ func (o *classicOut) sendRuns() error {
 // sendLong sends a message of several segments, at the pacer's speed.
 func (o *classicOut) sendLong(ctx context.Context, message []byte, to netip.AddrPort) error {
 	w := o.w
-	if o.sharesLane() {
+	// At a low maxRate this could shut the lane for seconds. So tcp, which has no
+	// buffer to overrun, pays afterwards, and a stock receiver must be certain.
+	tcp := w.listener != nil
+	if o.sharesLane() && (tcp || w.topic.MaxRate == 0 || w.paced.limits.Datagrams > 0) {
 		w.lane.Lock()
 		defer w.lane.Unlock()
 	}
 	for i := range classic.Segments(len(message) - classic.HeaderSize) {
-		if err := w.pause(ctx); err != nil {
-			return err
+		if !tcp {
+			if err := w.pause(ctx); err != nil {
+				return err
+			}
 		}
 		datagram := classic.Cut(message, i)
 		o.packets = append(o.packets[:0], transport.Packet{Data: datagram, Addr: to})

@@ -107,3 +107,27 @@ func (d *sampleDecoder[T]) reason(err error) Reason {
 func (d *sampleDecoder[T]) explain(err error) error {
 	return fmt.Errorf("type %.200q from publisher %.255q: %w", d.typeString, d.publisher, err)
 }
+
+// A vetter says why a sample could not be delivered, if it could not.
+type vetter func(head, body []byte) (Reason, error)
+
+// vetter returns one that takes d over. Unless values are to be validated, a
+// sample that decodes vouches for later ones with its head.
+func (d *sampleDecoder[T]) vetter(validate bool) vetter {
+	sound := map[string]bool{}
+	return func(head, body []byte) (Reason, error) {
+		if sound[string(head)] {
+			return "", nil
+		}
+		d.setHead(head)
+		var data T
+		if err := d.decodeNew(body, &data); err != nil {
+			return d.reason(err), d.explain(err)
+		}
+		if len(sound) >= maxHeads {
+			clear(sound)
+		}
+		sound[d.head] = !validate
+		return "", nil
+	}
+}

@@ -3,6 +3,7 @@ package ops
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"net/netip"
 	"os"
@@ -38,7 +39,7 @@ type discoverer struct {
 	settled bool
 	// stockRates has an entry for each group that a stock peer has joined. It
 	// gets every topic there, whichever it subscribes to.
-	stockRates map[groupKey]int
+	stockRates map[groupKey]stockRate
 	stockPeers bool
 }
 
@@ -92,8 +93,10 @@ func (d *discoverer) listen(ctx context.Context) {
 		d.mu.Lock()
 		change, err := d.table.Observe(d.p.now(), s.Source, s.Data)
 		d.mu.Unlock()
-		if err != nil {
+		if errors.Is(err, discovery.ErrFull) {
 			d.p.drops.add(DropOverLimit, 1, s.Source, err)
+		} else if err != nil {
+			d.p.drops.add(DropMalformed, 1, s.Source, err)
 		}
 		d.report(change)
 	}

@@ -58,6 +58,7 @@ type cursor struct {
 
 // inboxExtras are the settings that only this package uses.
 type inboxExtras struct {
+	vet    vetter
 	latest *latestStore // keeps samples in place of the queue
 	port   *port        // in place of the topic's own
 }
@@ -97,7 +98,7 @@ func (in *inbox) open(extras inboxExtras) (err error) {
 		return err
 	}
 	in.mu.Lock()
-	in.sieve = newSieve(in, extras.latest)
+	in.sieve = newSieve(in, extras)
 	if t.streamed() {
 		err = in.startStream()
 	}

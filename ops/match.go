@@ -25,16 +25,15 @@ func (d *discoverer) matchAll() {
 }
 
 func (d *discoverer) surveyStock() {
-	d.stockRates, d.stockPeers = map[groupKey]int{}, false
+	d.stockRates, d.stockPeers = map[groupKey]stockRate{}, false
 	for _, peer := range d.table.Peers() {
 		if peer.Language == discovery.Language {
 			continue
 		}
 		d.stockPeers = true
 		for _, e := range peer.Subscribes {
-			key, rate := groupKey{e.Address, e.Port}, stockRate(peer.Language)
-			if old, ok := d.stockRates[key]; e.Transport == string(config.Multicast) && (!ok || rate < old) {
-				d.stockRates[key] = rate
+			if key := (groupKey{e.Address, e.Port}); e.Transport == string(config.Multicast) {
+				d.stockRates[key] = d.stockRates[key].min(stockRateOf(peer.Language))
 			}
 		}
 	}

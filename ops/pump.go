@@ -18,8 +18,12 @@ const (
 	takeover = time.Millisecond
 	// spinTime is about what it costs to put a thread to sleep and wake it. A
 	// caller polls for that long first, as long as doing so keeps paying off.
-	spinTime  = 40 * time.Microsecond
-	errorRest = 10 * time.Millisecond
+	spinTime = 40 * time.Microsecond
+	// Heavy traffic earns more, a nanosecond a byte, as a reader that is asleep
+	// when it resumes could find its buffer overrun.
+	maxSpinTime = 400 * time.Microsecond
+	maxSpins    = 4096 // ends the spin where the clock stands still, as in testing/synctest
+	errorRest   = 10 * time.Millisecond
 )
 
 // A pump keeps one socket read. A caller who waits for what the socket brings
@@ -42,6 +46,7 @@ type pump struct {
 	parallel bool
 	gone     bool // the socket is closed
 	spinning backoff
+	earned   time.Duration
 	watched  <-chan struct{} // the context whose end interrupts Receive
 	unwatch  func() bool
 }
@@ -113,6 +118,9 @@ func (m *pump) read(wait bool) bool {
 		m.asleep.Store(false)
 	}
 	if len(packets) > 0 {
+		for i := range packets {
+			m.earned = min(m.earned+time.Duration(len(packets[i].Data)), maxSpinTime)
+		}
 		m.handle(packets)
 	}
 	m.gone = errors.Is(err, net.ErrClosed)
@@ -200,13 +208,15 @@ func (m *pump) spin(w *wakeup, done <-chan struct{}) bool {
 	if m.p.bursts.Load() > 0 {
 		runtime.Gosched() // what we wait for may be the answer to a queued sample
 	}
-	for end := m.p.now() + spinTime; m.p.now() < end; {
+	start := m.p.now()
+	for i, spent := 0, time.Duration(0); i < maxSpins && spent < max(spinTime, m.earned); i, spent = i+1, m.p.now()-start {
 		if m.read(false) || w.due(done) {
+			m.earned = max(m.earned-spent, 0)
 			m.spinning.record(true)
 			return true
 		}
 	}
-	if w.busy {
+	if m.earned = 0; w.busy {
 		runtime.Gosched()
 		return true
 	}

@@ -19,7 +19,8 @@ type sieve struct {
 	in     *inbox
 	keys   map[string]bool
 	latest *latestStore
-	skip   int64 // by order of the debug protocol
+	vet    vetter // nil if no policy depends on a sample being fit to deliver
+	skip   int64  // by order of the debug protocol
 
 	typeString string // of the last sample
 
@@ -34,12 +35,12 @@ type sieve struct {
 }
 
 // newSieve returns nil if the inbox needs none.
-func newSieve(in *inbox, latest *latestStore) *sieve {
-	o := &in.opts
+func newSieve(in *inbox, extras inboxExtras) *sieve {
+	o, latest := &in.opts, extras.latest
 	if len(o.Keys) == 0 && o.MinSeparation == 0 && o.Deadline == 0 && latest == nil {
 		return nil
 	}
-	s := &sieve{in: in, latest: latest, heard: time.Now()}
+	s := &sieve{in: in, latest: latest, vet: extras.vet, heard: time.Now()}
 	if len(o.Keys) > 0 {
 		s.keys = make(map[string]bool, len(o.Keys))
 		for _, key := range o.Keys {
@@ -67,6 +68,13 @@ func (s *sieve) admits(o *queue.Origin, id int64, head, body []byte) bool {
 	wanted := s.keys == nil || s.keys[string(key)]
 	if s.skip > 0 {
 		s.skip, wanted = s.skip-1, false
+	}
+	if wanted && s.vet != nil {
+		// A sample that will be refused must not stand in for a good one.
+		if reason, err := s.vet(head, body); err != nil {
+			in.miss(reason, 1, o.Source, err)
+			return false
+		}
 	}
 	if wanted {
 		s.heard = o.Received

@@ -84,6 +84,10 @@ func newSubscriber[T Data](p *Participant, t *topic, opts SubscriberOptions, ext
 	if err != nil {
 		return nil, err
 	}
+	if opts.MinSeparation > 0 || opts.Deadline > 0 || extras.latest != nil {
+		second, _ := newSampleDecoder[T](p, t, opts.Validate) // it cannot fail where the first did not
+		extras.vet = second.vetter(opts.Validate)
+	}
 	in, err := p.newInbox(t, opts, extras)
 	if err != nil {
 		return nil, t.wrap(err)

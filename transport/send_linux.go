@@ -17,6 +17,8 @@ const (
 	offloadBytes = 65400
 	// sendBatch is the most packets in one system call.
 	sendBatch = 32
+	// yieldBytes is how much is sent before the thread offers its core to others.
+	yieldBytes = 128 << 10
 )
 
 // A sender turns packets into sendmmsg calls with UDP_SEGMENT.
@@ -25,10 +27,11 @@ type sender struct {
 	closed   *atomic.Bool
 	segments int // the most datagrams in one offloaded packet
 
-	queue    []outgoing // each within the kernel's limits, and for one peer
-	headers  []mmsghdr
-	failure  error // the first of this send
-	hopeless bool  // whether the rest of this send would fail too
+	queue     []outgoing // each within the kernel's limits, and for one peer
+	headers   []mmsghdr
+	failure   error // the first of this send
+	unyielded int
+	hopeless  bool // whether the rest of this send would fail too
 }
 
 type outgoing struct {
@@ -43,6 +46,7 @@ type outgoing struct {
 func (s *sender) send(packets []Packet, peers []netip.AddrPort, maxDatagram int) error {
 	s.failure, s.hopeless = nil, false
 	for _, p := range packets {
+		s.unyielded += len(p.Data)
 		to := peers
 		if p.Addr.IsValid() {
 			to = []netip.AddrPort{p.Addr}
@@ -60,6 +64,12 @@ func (s *sender) send(packets []Packet, peers []netip.AddrPort, maxDatagram int)
 		}
 	}
 	s.flush()
+	if s.unyielded >= yieldBytes {
+		// The kernel tends to wake a local receiver on the sender's core, where
+		// it would wait out a time slice while its buffer overflows.
+		s.unyielded = 0
+		_, _, _ = unix.RawSyscall(unix.SYS_SCHED_YIELD, 0, 0, 0) // it cannot fail
+	}
 	return s.failure
 }
 

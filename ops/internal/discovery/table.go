@@ -201,7 +201,12 @@ func (t *Table) unindex(p *Peer) {
 		return
 	}
 	drop := func(byTopic map[string][]Match, endpoints []Endpoint) {
+		done := make(map[string]bool)
 		for _, e := range endpoints {
+			if done[e.Topic] {
+				continue
+			}
+			done[e.Topic] = true
 			byTopic[e.Topic] = slices.DeleteFunc(byTopic[e.Topic], func(m Match) bool { return m.Peer == p })
 			if len(byTopic[e.Topic]) == 0 {
 				delete(byTopic, e.Topic)
