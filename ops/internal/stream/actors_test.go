@@ -106,7 +106,8 @@ type sub struct {
 	from map[uint64]*account
 	// queued is the bytes that the user has not taken, if capacity is set.
 	queued, capacity, mostQueued int
-	buffers                      int // bytes handed out by Buffer
+	stalled                      bool // the user takes nothing for now
+	buffers                      int  // bytes handed out by Buffer
 }
 
 // An account is what a sub has had from one pub.
@@ -160,7 +161,9 @@ func (s *sub) consume(bytes int) {
 func (s *sub) consumeEvery(interval time.Duration, bytes int) {
 	s.w.after(interval, func() {
 		if !s.dead {
-			s.consume(bytes)
+			if !s.stalled {
+				s.consume(bytes)
+			}
 			s.consumeEvery(interval, bytes)
 		}
 	})

@@ -9,7 +9,6 @@ import (
 const (
 	// A join is repeated after firstJoinWait, and then ever more slowly.
 	firstJoinWait = 2 * time.Millisecond
-	maxJoinWait   = 250 * time.Millisecond
 	// joinPatience is how long joins go unanswered before the way back from the
 	// sender is taken to be closed.
 	joinPatience = 5 * time.Second
@@ -109,6 +108,7 @@ func (r *Receiver) cancelHistory(src *source) {
 func (r *Receiver) answer(now time.Duration, src *source, m *heartbeat) {
 	switch {
 	case src.state == joining && src.joins:
+		src.joinWait = firstJoinWait + src.spread
 		r.schedule(&src.timers.join, now+r.scatter(src))
 	case src.state != live:
 	case m.ask && (src.reliable || src.wantsHistory):
@@ -174,8 +174,11 @@ func (r *Receiver) appendStatus(now time.Duration, src *source, m *status, out [
 }
 
 func (r *Receiver) appendJoin(now time.Duration, src *source, s shares, out []transport.Packet) []transport.Packet {
-	src.timers.join = now + src.joinWait
-	src.joinWait = min(2*src.joinWait, maxJoinWait)
+	src.timers.join, src.joinWait = now+src.joinWait, min(2*src.joinWait, grace)
+	if src.timers.join > src.heardAt+grace {
+		// The source address may be forged, so the next heartbeat must ask for more.
+		src.timers.join = Never
+	}
 	if now-src.joinedAt >= joinPatience && !src.probation {
 		src.probation = true
 		r.tell(src.event(Unanswered))

@@ -3,6 +3,8 @@ package stream
 import (
 	"testing"
 	"time"
+
+	"github.com/opscast/opscast/ops/internal/record"
 )
 
 func TestEverySizeAroundFrameEnds(t *testing.T) {
@@ -104,8 +106,8 @@ func TestBodiesWrittenInPlace(t *testing.T) {
 	for size := range 300 {
 		p.samples = append(p.samples, sample{size: size})
 		head, body := p.content(uint64(size))
-		if room := p.Room(); room != nil && cap(room) >= size {
-			p.Commit(len(append(room, body...)))
+		if room := p.Room(); cap(room) >= size+2 {
+			p.Commit(1, len(record.Append(room, nil, body)))
 			inPlace++
 		} else {
 			p.Append(head, body, nil)

@@ -60,7 +60,7 @@ func FuzzBody(f *testing.F) {
 			sender = p.transfers[0].stream.endpoint
 		}
 		for i := range uint64(2) {
-			s.inject(&p.host, forge(sender, kind(k&7), number+i, s.Receiver.id, body))
+			s.inject(&p.host, forge(sender, kind(k&7), number+i, s.id, body))
 			p.inject(&s.host, forge(s.endpoint, kind(k&7), number+i, sender.id, body))
 		}
 		w.run(time.Second)

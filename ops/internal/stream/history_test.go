@@ -20,8 +20,8 @@ func TestEachKeyComesOnceWheneverTheReceiverStarts(t *testing.T) {
 			p := w.newPub(withHistory(1))
 			for key := range 4 {
 				p.write(1, 50, key)
+				w.run(us + time.Duration(key)*10*us)
 				w.newSub()
-				w.run(time.Duration(key) * 20 * us)
 			}
 			w.run(time.Minute)
 			late := w.newSub()
@@ -71,6 +71,17 @@ func TestHistoryOfManyKeysToASlowUser(t *testing.T) {
 	if p.Stats().MembersDropped != 0 {
 		t.Errorf("events %v", p.events)
 	}
+}
+
+func TestAnnounceBringsHistoryAtOnce(t *testing.T) {
+	w := newWorld(t, 7, true)
+	p := w.newPub(withHistory(1))
+	p.write(1, 10, 0)
+	w.run(time.Minute + idleBeat/3)
+	s := w.newSub()
+	p.Announce(w.now)
+	p.step()
+	s.expect(p, ms, 1, 0)
 }
 
 func TestLifespanExpiresHistory(t *testing.T) {

@@ -204,6 +204,19 @@ func TestNobodyListens(t *testing.T) {
 	}
 }
 
+func TestFloodWaitsForAReceiverThatIsSlowToJoin(t *testing.T) {
+	w := newWorld(t, 23, true)
+	p := w.newPub()
+	p.write(1, 10, 0)
+	w.run(time.Minute + idleBeat/3)
+	s := w.newSub()
+	s.cutOff = true
+	p.write(20, 1<<20, 0)
+	w.run(grace / 2)
+	s.cutOff = false
+	s.expect(p, 2*time.Second, 20, 0)
+}
+
 func TestConfirmationCountsWhoHasIt(t *testing.T) {
 	w := newWorld(t, 11, true)
 	subs, p := w.newSubs(3), w.newPub()

@@ -15,7 +15,7 @@ const (
 	// that, so that a busy stream works within the processor's cache.
 	floodSpare = 1 << 20
 	// keepFor is how long a frame is kept for those yet to join.
-	keepFor = 2 * time.Second
+	keepFor = 5 * time.Second
 	// grace is how long a receiver may take to join. It is also the pause that
 	// separates one burst from the next.
 	grace = 100 * time.Millisecond
@@ -32,6 +32,8 @@ type retention struct {
 	// Until graceEnd no frame is given up; gracePos is where the stream then was.
 	graceEnd time.Duration
 	gracePos int64
+	// awaited says that a receiver is likely to join within the grace.
+	awaited bool
 	// joinsBy is when those who heard the latest burst begin, at burstPos, should
 	// have joined.
 	joinsBy  time.Duration
@@ -46,20 +48,21 @@ type burst struct {
 	first uint64
 }
 
-// expectJoins keeps frames for new receivers for a while; if firmly, then even
-// at the price of waiting.
-func (s *Sender) expectJoins(now time.Duration, firmly bool) {
+// expectJoins keeps frames for new receivers for a while. Before its first frame,
+// and while it has no members, a sender does so even at the price of waiting.
+func (s *Sender) expectJoins(now time.Duration, likely bool) {
 	if s.flags&flagJoin == 0 {
 		return
 	}
 	r := &s.retention
 	r.joinsBy, r.burstPos = now+grace, s.position(s.sent)
-	if firmly && now >= r.graceEnd {
-		r.gracePos = r.burstPos
+	if s.sent > 0 && (!s.Reliable || len(s.group.members) > 0) {
+		return
 	}
-	if firmly {
-		r.graceEnd = r.joinsBy
+	if now >= r.graceEnd {
+		r.gracePos, r.awaited = r.burstPos, false
 	}
+	r.graceEnd, r.awaited = r.joinsBy, r.awaited || likely
 }
 
 // noteSend records that frames are being sent, from sample first on. A pause in
@@ -81,7 +84,7 @@ func (s *Sender) edge(now time.Duration) int64 {
 	switch r := &s.retention; {
 	case now >= r.graceEnd:
 		return s.group.edge
-	case s.Reliable && len(s.group.members) == 0:
+	case s.Reliable && r.awaited && len(s.group.members) == 0:
 		return r.gracePos + graceWindow
 	default:
 		return min(s.group.edge, r.gracePos+maxLog)
@@ -130,10 +133,6 @@ func (s *Sender) startFor(now time.Duration, j *join) (start, owed uint64) {
 	owed = l.at(start).first
 	if i := slices.IndexFunc(s.retention.bursts, func(b burst) bool { return b.at >= ready }); i >= 0 {
 		owed = min(owed, s.retention.bursts[i].first)
-	}
-	if !j.reliable {
-		// It cannot ask for what it did not hear, but history may have that.
-		start = max(start, min(j.next, s.sent))
 	}
 	return start, owed
 }

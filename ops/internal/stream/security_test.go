@@ -255,6 +255,71 @@ func TestForgedSizesAndSendersTakeLittleMemory(t *testing.T) {
 	}
 }
 
+func TestImpossibleFramesAreRefused(t *testing.T) {
+	whole := []byte{3, 0}
+	for name, f := range map[string]frame{
+		"empty":                {},
+		"id too large":         {first: maxNumber, count: 1, end: 2, payload: whole},
+		"end past the payload": {count: 1, end: 3, payload: whole},
+		"start past the end":   {start: 2, end: 1, payload: whole},
+		"count too large":      {count: 3, end: 2, payload: whole},
+		"records not counted":  {end: 2, payload: whole},
+		"first without a head": {count: 1, end: 2, payload: []byte{2, 0}},
+		"tail without a head":  {payload: []byte{100, 0, 0, 0, 0, 0, 0, 0}},
+		"tail that is whole":   {payload: []byte{15, 0, 0, 0, 0, 0, 0, 0}},
+		"tail too long":        {payload: []byte{0x81, 0x80, 0x80, 0x80, 0x80, 0x80, 0x80, 1}},
+	} {
+		w := newWorld(t, 12, false)
+		s := w.newSub()
+		s.inject(&s.host, forge(newEndpoint(w.config, 0), kindData, 0, 0, frameBody(f)))
+		if got := s.Stats(); got.Drops != (Drops{Malformed: 1}) {
+			t.Errorf("%s: %+v", name, got)
+		}
+	}
+}
+
+func TestPeersComeAndGoInBoundedMemory(t *testing.T) {
+	w := newWorld(t, 13, true)
+	s, p := w.newSub(), w.newPub()
+	p.write(1, 10, 0)
+	w.run(time.Second)
+	for range 3 * maxSources {
+		peer := newEndpoint(w.config, 0)
+		s.inject(&host{addr: w.newHost().addr}, forge(peer, kindHeartbeat, 1, 0, encode(&heartbeat{final: true})))
+		p.inject(&host{addr: w.newHost().addr}, forge(peer, kindJoin, 1, p.ID(), encode(&join{reliable: true})),
+			forge(peer, kindStatus, 2, p.ID(), encode(&status{leaving: true})))
+		w.run(ms)
+	}
+	if len(s.sources) > 2*maxSources || len(p.group.byID) > maxFormer+1 {
+		t.Errorf("%d sources and %d members are remembered", len(s.sources), len(p.group.byID))
+	}
+	p.write(1, 10, 0)
+	s.expect(p, time.Second, 2, 0)
+}
+
+func TestMembersAreLimited(t *testing.T) {
+	w := newWorld(t, 14, true)
+	p := w.newPub()
+	for range maxMembers + 10 {
+		p.Handle(w.now, p.addr, forge(newEndpoint(w.config, 0), kindJoin, 1, p.ID(), encode(&join{reliable: true})))
+	}
+	if len(p.Members()) != maxMembers || p.Stats().Drops.Overflow != 10 {
+		t.Errorf("%d members, %+v", len(p.Members()), p.Stats())
+	}
+	if w.run(DefaultStallTimeout); len(p.Members()) != 0 {
+		t.Errorf("%d members never answered and are still there", len(p.Members()))
+	}
+}
+
+func TestOneForgedDatagramDrawsFewReplies(t *testing.T) {
+	w := newWorld(t, 11, true)
+	s, recorded, forger := w.newSub(), w.record(), NewSender(SenderConfig{Config: w.config}, 0)
+	s.inject(&host{addr: w.newHost().addr}, forge(forger.endpoint, kindHeartbeat, 1, 0, encode(&heartbeat{patience: maxPatience})))
+	if w.run(time.Minute); len(*recorded) == 0 || len(*recorded) > 6 {
+		t.Errorf("%d replies", len(*recorded))
+	}
+}
+
 func TestRequestsCannotExceedTheRepairBudget(t *testing.T) {
 	w := newWorld(t, 10, true)
 	w.newSubs(40)

@@ -116,7 +116,7 @@ func (s *Sender) SetKeys(keys []keyfile.Key) {
 // once, and frames are kept for it as they are after a first write.
 func (s *Sender) Announce(now time.Duration) {
 	s.beat.restart(now)
-	s.expectJoins(now, len(s.group.members) == 0)
+	s.expectJoins(now, true)
 }
 
 // Close flushes and starts to linger, until all is confirmed or for linger at

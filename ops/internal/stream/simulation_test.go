@@ -40,7 +40,7 @@ type story struct {
 	depth         int
 	maxLag        uint64
 	budget        int // the bytes that each pub writes, roughly
-	// troubled has the receivers that were cut off: true if for long enough to lose samples.
+	// troubled has the receivers that were cut off or stalled: true if for long enough to lose samples.
 	troubled map[*sub]bool
 	// written is how many samples each pub had appended when a sub became ready.
 	written map[*sub]map[*pub]uint64
@@ -133,7 +133,7 @@ func (s *story) trouble() {
 			s.troubled[r] = s.troubled[r] || lasts > time.Second
 		}
 	}
-	switch s.random.IntN(6) {
+	switch s.random.IntN(7) {
 	case 0, 1:
 		cutOff(&r.host, r)
 	case 2:
@@ -152,6 +152,10 @@ func (s *story) trouble() {
 		s.startSub()
 	case 5:
 		p.SetFrameSize(pick(s.world, 576, 1472, MaxFrameSize))
+	case 6:
+		r.stalled = true
+		s.troubled[r] = s.troubled[r] || lasts > time.Second
+		s.after(lasts, func() { r.stalled = false })
 	}
 }
 

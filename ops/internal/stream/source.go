@@ -288,7 +288,7 @@ func (r *Receiver) settle(now time.Duration, src *source) {
 	}
 	if src.state == ended {
 		r.abandon(src)
-		src.partial.small = nil
+		src.partial.small, src.held = nil, heldFrames{}
 	}
 	if src.partial.need == 0 && src.parent == nil {
 		id := src.partial.nextFirst

@@ -36,7 +36,7 @@ const (
 	// DefaultStallTimeout is the default of SenderConfig.StallTimeout.
 	DefaultStallTimeout = 10 * time.Second
 	// DefaultHistoryBytes is the least default of SenderConfig.HistoryBytes.
-	DefaultHistoryBytes = 40 << 20
+	DefaultHistoryBytes = 38 << 20
 )
 
 // Config is what both ends of a topic are given.
