@@ -14,6 +14,7 @@ import (
 	"reflect"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -296,17 +297,17 @@ func TestCapturedRequestIsServed(t *testing.T) {
 	server, err := ops.NewServer[*kit.SumRequest, *kit.SumReply](p, "SumRequestTopic", "SumReplyTopic", nil)
 	captureMust(t, err)
 	wire.send(captureBytes(t, "request"))
-	served := make(chan error)
-	go func() {
-		served <- server.Serve(t.Context(), func(_ context.Context, s ops.Sample[*kit.SumRequest]) (*kit.SumReply, error) {
+	var served sync.WaitGroup
+	served.Go(func() { // until the test ends
+		_ = server.Serve(t.Context(), func(_ context.Context, s ops.Sample[*kit.SumRequest]) (*kit.SumReply, error) {
 			reply := &kit.SumReply{Reply: codec.Reply{Message: "ok"}}
 			for _, term := range s.Data.Terms {
 				reply.Sum += int64(term)
 			}
 			return reply, nil
 		})
-	}()
-	t.Cleanup(func() { <-served })
+	})
+	t.Cleanup(served.Wait)
 	captureSame(t, captureUnstamped(t, wire.read(), "SumReplyTopic"), captureBytes(t, "reply"))
 }
 
