@@ -102,7 +102,7 @@ func (s *site) decode(result *inspection, samples []kept, plots, toggled []strin
 		if result.Points = append(result.Points, point); latest {
 			b := browser{toggled: toggled}
 			b.children(value, "", 0)
-			result.Class, result.Fields = value.Type().Class.FullName, b.rows
+			result.Class, result.Fields = value.Class(), b.rows
 		}
 	}
 }

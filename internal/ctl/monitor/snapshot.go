@@ -2,12 +2,12 @@ package monitor
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/opscast/opscast/internal/cli"
+	"github.com/opscast/opscast/internal/ctl/ctlenv"
 	"github.com/opscast/opscast/ops"
 	"github.com/opscast/opscast/ops/config"
 )
@@ -23,14 +23,13 @@ type snapshot struct {
 }
 
 type topicState struct {
-	Name      string           `json:"name"`
-	Type      string           `json:"type"`
-	Transport config.Transport `json:"transport"`
-	Address   string           `json:"address,omitempty"`
-	Delivery  config.Delivery  `json:"delivery"`
-	Encoding  config.Encoding  `json:"encoding"`
-	Encrypted bool             `json:"encrypted"`
-	Skipped   string           `json:"skipped,omitempty"` // why it is not watched
+	Name      string          `json:"name"`
+	Type      string          `json:"type"`
+	Route     string          `json:"route"`
+	Delivery  config.Delivery `json:"delivery"`
+	Encoding  config.Encoding `json:"encoding"`
+	Encrypted bool            `json:"encrypted"`
+	Skipped   string          `json:"skipped,omitempty"` // why it is not watched
 	traffic
 	Subscribers int                   `json:"subscribers"` // participants, but for those that only watch
 	Publishers  []publisherState      `json:"publishers"`
@@ -75,14 +74,10 @@ func (t *tracker) snapshot() *snapshot {
 }
 
 func describe(t *config.Topic) *topicState {
-	state := &topicState{
-		Name: cli.Safe(t.Name), Type: cli.Safe(t.DataType), Transport: t.Transport,
+	return &topicState{
+		Name: cli.Safe(t.Name), Type: cli.Safe(t.DataType), Route: cli.Safe(ctlenv.Route(t)),
 		Delivery: t.Delivery, Encoding: t.Encoding, Encrypted: t.KeyFile != "", Publishers: []publisherState{},
 	}
-	if t.Transport != config.InProcess && !t.Dynamic() {
-		state.Address = cli.Safe(fmt.Sprint(t.Address, ":", t.Port))
-	}
-	return state
 }
 
 func (t *tracker) readTraffic(index int, state *topicState) {
@@ -117,10 +112,8 @@ func (s *snapshot) addPeers(peers []ops.Peer) {
 
 func topicNames(endpoints []ops.Endpoint) []string {
 	names := []string{}
-	for _, e := range endpoints {
-		if !e.Passive {
-			names = append(names, cli.Safe(e.Topic))
-		}
+	for _, e := range ctlenv.Users(endpoints) {
+		names = append(names, cli.Safe(e.Topic))
 	}
 	slices.Sort(names)
 	return slices.Compact(names)

@@ -21,10 +21,10 @@ type schemaNode struct {
 	Items       *schemaNode            `json:"items,omitempty"`
 }
 
-// jsonSchema describes the JSON form of a class, as of its newest version.
-func jsonSchema(class *idl.Class) []byte {
+// jsonSchema describes the JSON form of a type, as of its newest version.
+func jsonSchema(t idl.Type) []byte {
 	b := schemaBuilder{open: map[*idl.Class]bool{}}
-	text, _ := json.Marshal(b.object(class)) // a finite tree of strings cannot fail
+	text, _ := json.Marshal(b.value(t)) // a finite tree of strings cannot fail
 	return text
 }
 

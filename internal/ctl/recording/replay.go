@@ -18,9 +18,6 @@ import (
 
 const (
 	maxPublishers = 4096
-	// discoveryTime lets subscribers find a new publisher. Those of stock OPS
-	// announce themselves once a second.
-	discoveryTime = 1200 * time.Millisecond
 	// minLoop keeps a recording of one instant from looping at full speed.
 	minLoop = 10 * time.Millisecond
 )
@@ -87,6 +84,7 @@ func replay(cmd *cobra.Command, env *ctlenv.Env, path string, patterns []string,
 	if err := p.connect(cmd, participant, domain); err != nil {
 		return errors.Join(err, participant.Close())
 	}
+	cli.Ready(cmd.ErrOrStderr(), fmt.Sprintf("replaying %s in %s", cli.Count(len(chosen.topics), "topic"), domain.ID))
 	err = p.run(cmd.Context())
 	p.clear()
 	ctlenv.Notef(cmd, "replayed %s", cli.Count(p.samples, "sample"))
@@ -111,7 +109,7 @@ func (p *player) target(domain *config.Domain, o *origin) (*config.Topic, error)
 	switch {
 	case err != nil:
 		return nil, fmt.Errorf("%s; name the topics to replay, or use --remap", cli.Safe(err.Error()))
-	case string(t.Encoding) != o.format.String():
+	case ctlenv.Format(t) != o.format:
 		return nil, topicError(o.topic, fmt.Errorf("it was recorded in the %s encoding, but %s has %s", o.format, t.Name, t.Encoding))
 	case o.encrypted && t.KeyFile == "" && !p.opts.clearText:
 		return nil, topicError(o.topic, fmt.Errorf("it was encrypted, but %s has no keyFile; --clear-text sends it all the same", t.Name))
@@ -141,7 +139,7 @@ func (p *player) connect(cmd *cobra.Command, participant *ops.Participant, domai
 		discovered = discovered || t.Transport == config.TCP || t.Dynamic() || t.UseAck || t.Delivery == config.Reliable
 	}
 	if p.opts.wait == 0 && discovered {
-		return sleep(cmd.Context(), discoveryTime)
+		return ctlenv.Sleep(cmd.Context(), ctlenv.SettleTime)
 	}
 	if p.opts.wait > 0 {
 		ctlenv.Notef(cmd, "waiting for %s of %s", cli.Count(uint64(p.opts.wait), "subscriber"), list(p.chosen.topics))
@@ -152,15 +150,6 @@ func (p *player) connect(cmd *cobra.Command, participant *ops.Participant, domai
 		}
 	}
 	return nil
-}
-
-func sleep(ctx context.Context, d time.Duration) error {
-	select {
-	case <-ctx.Done():
-		return ctx.Err()
-	case <-time.After(d):
-		return nil
-	}
 }
 
 func (p *player) run(ctx context.Context) error {
@@ -210,7 +199,7 @@ func (p *player) await(ctx context.Context, started time.Time, at time.Duration)
 			break
 		}
 		p.reach(time.Duration(elapsed * p.opts.speed))
-		if err := sleep(ctx, time.Duration(min(left, float64(barPeriod)))); err != nil {
+		if err := ctlenv.Sleep(ctx, time.Duration(min(left, float64(barPeriod)))); err != nil {
 			return err
 		}
 	}

@@ -111,8 +111,7 @@ func (w *writer) addJSON(s *sample) error {
 	}
 	if w.jsonChannels[s.topic] == 0 {
 		// Viewers want one schema for a topic, so it is that of the first sample.
-		class := value.Type().Class
-		schema, err := w.AddSchema(mcap.Schema{Name: class.FullName, Encoding: "jsonschema", Data: jsonSchema(class)})
+		schema, err := w.AddSchema(mcap.Schema{Name: value.Class(), Encoding: "jsonschema", Data: jsonSchema(value.Type())})
 		if err != nil {
 			return err
 		}

@@ -127,8 +127,7 @@ export function inspect(topic) {
   }
   view.skipped = topic.skipped;
   setText(byId("topic-name"), topic.name);
-  const place = `${topic.transport} ${topic.address ?? ""}`.trim();
-  const chips = [topic.type, place, topic.delivery, `${topic.encoding} encoding`, topic.encrypted && "encrypted"];
+  const chips = [topic.type, topic.route, topic.delivery, `${topic.encoding} encoding`, topic.encrypted && "encrypted"];
   reconcile(byId("chips"), chips.filter(Boolean), String, () => html("li", ""), setText);
   setNote(byId("topic-drops"), format.drops(topic.drops));
   drawPublishers(topic.publishers);
