@@ -1,8 +1,10 @@
 package cli
 
 import (
+	"fmt"
 	"strconv"
 	"strings"
+	"unicode/utf16"
 	"unicode/utf8"
 )
 
@@ -42,4 +44,19 @@ func Count[N int | int64 | uint64](n N, noun string) string {
 		noun += "s"
 	}
 	return strconv.FormatInt(int64(n), 10) + " " + noun
+}
+
+// escapeUnprintable escapes what package json leaves raw in strings, and a
+// terminal may obey.
+func escapeUnprintable(json []byte) (safe []byte) {
+	for _, r := range string(json) {
+		if r == '\n' || strconv.IsPrint(r) {
+			safe = utf8.AppendRune(safe, r)
+			continue
+		}
+		for _, unit := range utf16.AppendRune(nil, r) {
+			safe = fmt.Appendf(safe, `\u%04x`, unit)
+		}
+	}
+	return safe
 }

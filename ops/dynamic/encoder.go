@@ -14,6 +14,7 @@ import (
 type Encoder struct {
 	opts    codec.EncoderOptions
 	out     []byte
+	depth   int
 	stamper codec.Stamper
 
 	packed bytes.Buffer
@@ -41,7 +42,7 @@ func (e *Encoder) Encode(raw *codec.Raw, v Value) (err error) {
 	if !c.buildable && (v.wire == nil || v.wire.typeString == nil) {
 		return invalid("%s has no objects of its own; name a subclass under $type", c.name)
 	}
-	if e.opts.Key != "" {
+	if e.depth = 0; e.opts.Key != "" {
 		v.data = []byte(e.opts.Key)
 	}
 	if raw.Format = e.opts.Format; raw.Key != string(v.data) {
@@ -57,6 +58,15 @@ func (e *Encoder) Encode(raw *codec.Raw, v Value) (err error) {
 	}
 	if err != nil {
 		return inField(c.name, err)
+	}
+	return nil
+}
+
+// descend enters a nested object. A decoder has held the value itself to the
+// limit, but the initial values of its missing fields may go on for ever.
+func (e *Encoder) descend() error {
+	if e.depth++; e.depth > codec.MaxDepth {
+		return invalid("%v; does a class contain itself?", errTooDeep)
 	}
 	return nil
 }

@@ -97,7 +97,12 @@ func (e *Encoder) packValue(v *Value, t *valueType) error {
 		}
 		return e.packScalar(position.typ, position.bits)
 	case t.Kind == idl.Object:
-		return e.packObject(v, t.Virtual, 0)
+		if err := e.descend(); err != nil {
+			return err
+		}
+		err := e.packObject(v, t.Virtual, 0)
+		e.depth--
+		return err
 	}
 	e.packText(v.data)
 	return nil

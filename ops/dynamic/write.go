@@ -109,5 +109,10 @@ func (e *Encoder) writeNested(v *Value, t *valueType) error {
 	default:
 		e.out = codec.AppendString(e.out, names)
 	}
-	return e.writeObject(v, t.class, tagged)
+	if err := e.descend(); err != nil {
+		return err
+	}
+	err := e.writeObject(v, t.class, tagged)
+	e.depth--
+	return err
 }

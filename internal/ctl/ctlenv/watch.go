@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 
 	"github.com/spf13/cobra"
@@ -28,7 +29,7 @@ type Sample = ops.Sample[*codec.Raw]
 // WatchOptions are the settings of a Watch.
 type WatchOptions struct {
 	// TakeUDP allows binding the port of a udp topic with a fixed address, which
-	// only one program can have.
+	// only one program can have. Giving the topic's exact name allows it too.
 	TakeUDP bool
 	// Active makes the watcher a subscriber like any other: it acknowledges, and
 	// publishers of reliable topics wait for it.
@@ -36,6 +37,8 @@ type WatchOptions struct {
 	// Keys and QueueBytes are as in ops.SubscriberOptions.
 	Keys       []string
 	QueueBytes int
+
+	named []string // the patterns that were given
 }
 
 // AddFlags gives a command the flags --take-udp and --active.
@@ -85,6 +88,11 @@ func (e *Env) Watch(cmd *cobra.Command, patterns []string, opts WatchOptions) (*
 	for _, s := range w.Skipped {
 		Notef(cmd, "skipped %v", s.Why)
 	}
+	for _, t := range w.Topics {
+		if ownsPort(t.Topic) {
+			Notef(cmd, "topic %s: no other subscriber can have udp port %d while this runs", t.Name, t.Port)
+		}
+	}
 	if len(w.Topics) == 0 {
 		return nil, errors.Join(fmt.Errorf("there is no topic to watch in domain %s", d.ID), w.Close())
 	}
@@ -94,6 +102,7 @@ func (e *Env) Watch(cmd *cobra.Command, patterns []string, opts WatchOptions) (*
 // WatchDomain is Env.Watch for a domain that is already loaded. It leaves the
 // skipped topics to the caller, even if they are all.
 func WatchDomain(cmd *cobra.Command, d *config.Domain, patterns []string, opts WatchOptions) (*Watch, error) {
+	AddProtocolTopics(d, patterns...)
 	topics, err := Choose(d, patterns)
 	if err != nil {
 		return nil, err
@@ -102,23 +111,33 @@ func WatchDomain(cmd *cobra.Command, d *config.Domain, patterns []string, opts W
 	if err != nil {
 		return nil, err
 	}
+	opts.named = patterns
+	return Subscribe(p, d, topics, cmd.CommandPath(), opts), nil
+}
+
+// Subscribe makes a Watch of a participant that has joined d. The name is what
+// publishers call its subscribers.
+func Subscribe(p *ops.Participant, d *config.Domain, topics []*config.Topic, name string, opts WatchOptions) *Watch {
 	w := &Watch{Domain: d, Participant: p}
 	for _, t := range topics {
-		if sub, err := subscribe(p, t, cmd.CommandPath(), opts); err != nil {
+		if sub, err := subscribe(p, t, name, opts); err != nil {
 			w.Skipped = append(w.Skipped, Skipped{t, err})
 		} else {
 			w.Topics = append(w.Topics, &Watched{t, len(w.Topics), sub})
 		}
 	}
-	return w, nil
+	return w
 }
+
+// ownsPort reports whether a topic's subscriber binds a port that it cannot share.
+func ownsPort(t *config.Topic) bool { return t.Transport == config.UDP && !t.Dynamic() }
 
 func subscribe(p *ops.Participant, t *config.Topic, name string, opts WatchOptions) (*ops.Subscriber[*codec.Raw], error) {
 	switch {
 	case t.Transport == config.InProcess:
 		return nil, fmt.Errorf("topic %s: it is inprocess, so its samples never leave their program", t.Name)
-	case t.Transport == config.UDP && !t.Dynamic() && !opts.TakeUDP:
-		return nil, fmt.Errorf("topic %s: only one program can listen on udp %s:%d; if its subscriber is not running, use --take-udp",
+	case ownsPort(t) && !opts.TakeUDP && !slices.Contains(opts.named, t.Name):
+		return nil, fmt.Errorf("topic %s: only one program can listen on udp %s:%d; if its subscriber is not running, name the topic or use --take-udp",
 			t.Name, t.Address, t.Port)
 	}
 	return ops.NewSubscriber[*codec.Raw](p, t.Name, &ops.SubscriberOptions{

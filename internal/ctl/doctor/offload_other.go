@@ -1,0 +1,5 @@
+//go:build !linux
+
+package doctor
+
+func segmentsUDP(string) (on, known bool) { return false, false }

@@ -1,0 +1,132 @@
+package ctl
+
+import (
+	"bufio"
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
+	"github.com/opscast/opscast/idl"
+)
+
+// maxRecord bounds the JSON of one sample: five bytes for each of the largest.
+const maxRecord = 5 * (256 << 20)
+
+// A recordReader splits text into JSON objects without parsing them, so that it
+// can go on after one that is broken. Objects may span lines, share a line, or
+// stand in an array.
+type recordReader struct {
+	*bufio.Scanner
+	// line and lastLine are where the current record starts and ends.
+	line, lastLine int
+
+	// How far the record that is being split has been scanned.
+	scanned          int
+	open             []byte // its brackets
+	quoted, escaping bool
+	previous         byte // the last that was no space
+}
+
+func newRecordReader(in io.Reader) *recordReader {
+	r := &recordReader{Scanner: bufio.NewScanner(transform.NewReader(in, unicode.BOMOverride(transform.Nop))), lastLine: 1}
+	r.Buffer(make([]byte, flushSize), maxRecord)
+	r.Split(r.split)
+	return r
+}
+
+// where names the lines of the current record.
+func (r *recordReader) where() string {
+	if r.lastLine > r.line {
+		return fmt.Sprintf("lines %d-%d", r.line, r.lastLine)
+	}
+	return fmt.Sprintf("line %d", r.line)
+}
+
+func (r *recordReader) split(data []byte, atEOF bool) (advance int, record []byte, err error) {
+	gap := len(data) - len(bytes.TrimLeft(data, " \t\r\n,[]"))
+	r.lastLine += bytes.Count(data[:gap], []byte{'\n'})
+	if data = data[gap:]; len(data) == 0 {
+		return gap, nil, nil
+	}
+	end := r.scan(data)
+	switch {
+	case end < 0 && !atEOF:
+		return gap, nil, nil
+	case end < 0:
+		end = len(data)
+	}
+	record = bytes.TrimRight(data[:end], " \t\r\n")
+	r.line, r.lastLine = r.lastLine, r.lastLine+bytes.Count(record, []byte{'\n'})
+	r.scanned, r.open, r.quoted, r.escaping = 0, r.open[:0], false, false
+	return gap + len(record), record, nil
+}
+
+// scan returns the length of the record that data starts with, or -1 if it goes on.
+func (r *recordReader) scan(data []byte) int {
+	for i := r.scanned; i < len(data); i++ {
+		c := data[i]
+		switch {
+		case c == '\n' && (r.quoted || len(r.open) == 0):
+			return i
+		case data[0] != '{' || c <= ' ' && !r.quoted:
+			continue
+		case r.quoted:
+			r.quoted, r.escaping = r.escaping || c != '"', !r.escaping && c == '\\'
+		case c == '"':
+			r.quoted = true
+		case c == '{' && i > 0 && data[i-1] == '\n' && r.previous != ':' && r.open[len(r.open)-1] != '[':
+			return i // no object can stand here, so the line before was cut short
+		case c == '{' || c == '[':
+			r.open = append(r.open, c)
+		case c == '}' || c == ']':
+			if r.open = r.open[:len(r.open)-1]; len(r.open) == 0 {
+				return i + 1
+			}
+		}
+		r.previous = c
+	}
+	r.scanned = len(data)
+	return -1
+}
+
+// dataOf returns the data of a line that echo printed, or else the record itself.
+// Class is nil for a topic that has none.
+func dataOf(record []byte, class *idl.Class) ([]byte, error) {
+	if !bytes.Contains(record, []byte(`"data"`)) && !bytes.Contains(record, []byte(`"topicName"`)) {
+		return record, nil
+	}
+	var members map[string]json.RawMessage
+	if json.Unmarshal(record, &members) != nil || members["$type"] != nil {
+		return record, nil // the decoder explains what is wrong
+	}
+	foreign := func(name string) bool { return members[name] != nil && !hasField(class, name) }
+	if !foreign("data") && !foreign("topicName") && !foreign("publicationID") && !foreign("publisherName") {
+		return record, nil
+	}
+	data := members["data"]
+	if data == nil {
+		return nil, errors.New(`the message has no "data"; echo prints that with --idl and without --field`)
+	}
+	for name := range members {
+		if hasField(class, name) && name != "data" && !foreign("topicName") {
+			return record, nil // an object with a stray member
+		}
+	}
+	return data, nil
+}
+
+func hasField(class *idl.Class, name string) bool {
+	for ; class != nil; class = class.Base {
+		for _, f := range class.Fields {
+			if f.Name == name {
+				return true
+			}
+		}
+	}
+	return false
+}
