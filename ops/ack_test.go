@@ -1,0 +1,127 @@
+package ops_test
+
+import (
+	"context"
+	"testing"
+
+	"github.com/opscast/opscast/internal/kit/kit"
+	"github.com/opscast/opscast/ops"
+	"github.com/opscast/opscast/ops/internal/builtin"
+)
+
+func (s *scene) confirmedBy(pub blobPublisher, want int) {
+	s.Helper()
+	got, err := pub.Confirm(s.ctx)
+	s.ok(err)
+	same(s, "subscribers that confirmed", got, want)
+}
+
+func TestConfirmCountsThoseWhoHaveEverything(t *testing.T) {
+	scenes(t, []string{"useAck", "udp-many useAck", "reliable", "udp-many reliable", "reliable keyed", "inprocess reliable"}, func(s *scene) {
+		lonely := s.publisher(0, nil)
+		s.write(lonely, 0, 3, 8)
+		s.confirmedBy(lonely, 0)
+		s.ok(lonely.Close())
+
+		// Nobody reads until the end: answering takes no polling.
+		first, second := s.subscriber(nil), s.subscriber(nil)
+		pub := s.publisher(2, nil)
+		s.write(pub, 0, 50, 8)
+		s.confirmedBy(pub, 2)
+		s.read(first, 0, 50, 8)
+
+		s.ok(first.Close())
+		s.until("one is left", func() bool { return pub.Stats().Subscribers == 1 })
+		s.write(pub, 50, 60, 8)
+		s.confirmedBy(pub, 1)
+		s.read(second, 0, 60, 8)
+		same(s, "queued", second.Stats().Queued, 0)
+	})
+	scenes(t, []string{"classic", "stream", "tcp useAck"}, func(s *scene) {
+		s.fails(errorOf(s.publisher(0, nil).Confirm(s.ctx)), nil, "only reliable delivery")
+	})
+}
+
+func TestAPassiveSubscriberIsNotWaitedFor(t *testing.T) {
+	s := newScene(t, "useAck")
+	passive := s.subscriber(&ops.SubscriberOptions{Passive: true})
+	s.subscriber(nil)
+	pub := s.publisher(2, nil)
+	s.write(pub, 0, 5, 8)
+	s.confirmedBy(pub, 1)
+	s.read(passive, 0, 5, 8)
+}
+
+func TestASampleIsResentUntilAnExpectedSubscriberHasIt(t *testing.T) {
+	s := newScene(t, "useAck")
+	early := s.subscriber(nil)
+	pub := s.publisher(1, &ops.PublisherOptions{Expect: []string{"late"}})
+	s.write(pub, 0, 1, 8)
+	s.fails(pub.Write(s.briefly(), blob(9, 8)), context.DeadlineExceeded)
+	s.until("it has been resent", func() bool { return pub.Stats().Resent >= 2 })
+
+	late := s.subscriber(&ops.SubscriberOptions{Name: "late"})
+	s.write(pub, 1, 2, 8)
+	s.confirmedBy(pub, 2)
+	s.read(early, 0, 2, 8)
+	s.read(late, 0, 2, 8)
+}
+
+func TestTheCallerLearnsThatResendsRanOut(t *testing.T) {
+	s := newScene(t, "useAck")
+	s.topic.ResendNum = 2
+	pub := s.publisher(0, &ops.PublisherOptions{Expect: []string{"absent"}})
+	s.write(pub, 0, 1, 8)
+	s.fails(errorOf(pub.Confirm(s.ctx)), ops.ErrUnconfirmed)
+	s.event(pub.Events(), ops.Unconfirmed)
+	same(s, "resent", pub.Stats().Resent, 2)
+
+	s.write(pub, 1, 2, 8)
+	s.fails(pub.Close(), ops.ErrUnconfirmed)
+}
+
+func TestAKilledSubscriberOfAnAcknowledgedTopicExpires(t *testing.T) {
+	t.Parallel()
+	s := newScene(t, "useAck")
+	alive := s.subscriber(nil)
+	pub := s.publisher(1, nil)
+	// This one registers, and is never heard of again.
+	const acks = mainTopic + "#ack"
+	killed := publisherOf[*builtin.SendACKPatternData](s, s.outsider(acks, s.topic.Port), acks, &ops.PublisherOptions{Name: "killed"})
+	s.write(pub, 0, 1, 8)
+	s.confirmedBy(pub, 1)
+	resent := pub.Stats().Resent
+	s.ok(killed.Write(s.ctx, &builtin.SendACKPatternData{MessageType: builtin.SendACKPatternDataKindRegister}))
+	s.until("it has been sent the sample", func() bool { return pub.Stats().Resent > resent })
+
+	s.write(pub, 1, 2, 8)
+	have, err := pub.Confirm(s.ctx)
+	same(s, "confirmed by", have, 1)
+	s.fails(err, ops.ErrUnconfirmed)
+	same(s, "dropped", s.event(pub.Events(), ops.SubscriberDropped).Name, "killed")
+	s.write(pub, 2, 3, 8)
+	s.confirmedBy(pub, 1)
+	s.read(alive, 0, 3, 8)
+}
+
+func TestTwoPublishersTellTheirAcknowledgementsApart(t *testing.T) {
+	s := newScene(t, "useAck")
+	sub, p := s.subscriber(nil), s.join()
+	var writing []func() error
+	for range 2 {
+		pub := publisherOf[*kit.Blob](s, p, mainTopic, nil)
+		s.ok(pub.WaitForSubscribers(s.ctx, 1))
+		writing = append(writing, s.background(func() error {
+			for n := range 100 {
+				if err := pub.Write(s.ctx, blob(n, 8)); err != nil {
+					return err
+				}
+			}
+			return pub.Close()
+		}))
+	}
+	for _, result := range writing {
+		s.ok(result())
+	}
+	s.until("all are queued, once", func() bool { return sub.Stats().Queued == 200 })
+}

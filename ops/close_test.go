@@ -1,0 +1,172 @@
+package ops_test
+
+import (
+	"errors"
+	"os"
+	"testing"
+	"time"
+
+	"github.com/opscast/opscast/internal/kit/kit"
+	"github.com/opscast/opscast/internal/opstest"
+	"github.com/opscast/opscast/ops"
+)
+
+var everyMechanism = []string{
+	"classic", "stream", "reliable", "reliable keyed", "useAck", "portable",
+	"udp", "udp-many", "tcp", "tcp-many", "inprocess", "inprocess reliable",
+}
+
+func TestCloseSendsWhatIsQueued(t *testing.T) {
+	scenes(t, everyMechanism, func(s *scene) {
+		pub, sub := s.pair()
+		s.write(pub, 0, 150, 8)
+		s.ok(pub.Close())
+		s.read(sub, 0, 150, 8)
+	})
+}
+
+func TestCloseEndsEveryCallAndMayBeRepeated(t *testing.T) {
+	scenes(t, everyMechanism, func(s *scene) {
+		p := s.join()
+		sub, pub := subscriberOf[*kit.Blob](s, p, mainTopic, nil), publisherOf[*kit.Blob](s, p, mainTopic, nil)
+		waiting := []func() error{
+			s.background(func() error { return errorOf(sub.Next(s.ctx)) }),
+			s.background(func() error { return errorOf(sub.Next(s.ctx)) }),
+			s.background(func() error { return pub.WaitForSubscribers(s.ctx, 2) }),
+		}
+		s.ok(pub.WaitForSubscribers(s.ctx, 1))
+		s.within(time.Second, func() {
+			other := s.background(p.Close)
+			s.ok(errors.Join(p.Close(), other(), p.Close(), pub.Close(), sub.Close()))
+		})
+		for _, result := range waiting {
+			s.fails(result(), ops.ErrClosed)
+		}
+		for _, err := range []error{
+			pub.Write(s.ctx, blob(0, 8)), pub.Flush(s.ctx), errorOf(pub.Confirm(s.ctx)), errorOf(sub.Next(s.ctx)),
+			errorOf(ops.NewPublisher[*kit.Blob](p, mainTopic, nil)), errorOf(ops.NewSubscriber[*kit.Blob](p, mainTopic, nil)),
+		} {
+			s.fails(err, ops.ErrClosed)
+		}
+		for _, events := range []<-chan ops.Event{p.Events(), pub.Events(), sub.Events()} {
+			for e := range events { // it ends only if the channel is closed
+				same(s, "an event has a kind", e.Kind != "", true)
+			}
+		}
+	})
+}
+
+func TestCloseFromAReadLoopInFullFlow(t *testing.T) {
+	scenes(t, everyMechanism, func(s *scene) {
+		p := s.join()
+		sub, pub := subscriberOf[*kit.Blob](s, p, mainTopic, nil), publisherOf[*kit.Blob](s, p, mainTopic, nil)
+		s.ok(pub.WaitForSubscribers(s.ctx, 1))
+		writing := s.background(func() (err error) {
+			for err == nil {
+				err = pub.Write(s.ctx, blob(0, 64))
+			}
+			return err
+		})
+		var last error
+		for got, err := range sub.All(s.ctx) {
+			if last = err; got.ID >= 200 {
+				s.within(time.Second, func() { s.ok(p.Close()) })
+			}
+		}
+		s.fails(last, ops.ErrClosed)
+		s.fails(writing(), ops.ErrClosed)
+	})
+}
+
+func TestEndpointsComeAndGoWhileAParticipantCloses(t *testing.T) {
+	scenes(t, everyMechanism, func(s *scene) {
+		p, busy := s.join(), make(chan struct{}, 1)
+		churn := func() error {
+			for {
+				sub, err := ops.NewSubscriber[*kit.Blob](p, mainTopic, nil)
+				if err != nil {
+					return err
+				}
+				pub, err := ops.NewPublisher[*kit.Blob](p, mainTopic, nil)
+				if err != nil {
+					return err
+				}
+				p.Stats()
+				if err := errors.Join(pub.Close(), sub.Close()); err != nil {
+					return err
+				}
+				select {
+				case busy <- struct{}{}:
+				default:
+				}
+			}
+		}
+		first, second := s.background(churn), s.background(churn)
+		for range 10 {
+			select {
+			case <-busy:
+			case <-s.ctx.Done():
+			}
+		}
+		s.ok(p.Close())
+		s.fails(first(), ops.ErrClosed)
+		s.fails(second(), ops.ErrClosed)
+	})
+}
+
+func TestCloseGivesUpOnWhoeverIsStuck(t *testing.T) {
+	t.Parallel()
+	scenes(t, []string{"tcp", "reliable"}, func(s *scene) {
+		pub := s.publisher(0, nil)
+		if s.words == "tcp" {
+			s.stuckPeer(pub)
+		} else {
+			s.subscriber(&ops.SubscriberOptions{QueueBytes: 100_000})
+			s.ok(pub.WaitForSubscribers(s.ctx, 1))
+		}
+		wrote := make(chan struct{})
+		writing := s.background(func() (err error) {
+			for err == nil {
+				if err = pub.Write(s.ctx, blob(0, 50_000)); err == nil {
+					select {
+					case wrote <- struct{}{}:
+					default:
+					}
+				}
+			}
+			return err
+		})
+		for stuck := false; !stuck; {
+			select {
+			case <-wrote:
+			case <-time.After(200 * time.Millisecond):
+				stuck = true
+			}
+		}
+		s.within(time.Second, func() { s.fails(pub.Close(), nil, mainTopic) })
+		s.fails(writing(), nil)
+	})
+}
+
+func TestCloseLeavesNoDescriptor(t *testing.T) {
+	open := func() int {
+		entries, err := os.ReadDir("/proc/self/fd")
+		if err != nil {
+			t.Skip("needs /proc to count descriptors")
+		}
+		return len(entries)
+	}
+	scenes(t, everyMechanism, func(s *scene) {
+		s.domain.DebugPort, s.opts.DebugKey = opstest.Port(s), "app"
+		before := open()
+		p := s.join()
+		sub, pub := subscriberOf[*kit.Blob](s, p, mainTopic, nil), publisherOf[*kit.Blob](s, p, mainTopic, nil)
+		s.ok(pub.WaitForSubscribers(s.ctx, 1))
+		s.write(pub, 0, 10, 8)
+		s.read(sub, 0, 10, 8)
+		s.ok(p.Close())
+		if after := open(); after > before {
+			s.Errorf("%d descriptors are left", after-before)
+		}
+	})
+}

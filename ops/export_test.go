@@ -1,0 +1,4 @@
+package ops
+
+// UsePortableSockets selects the socket code of systems other than Linux.
+func (o *Options) UsePortableSockets() { o.portable = true }
