@@ -106,7 +106,9 @@ func (s *Server) Serve(ctx context.Context, handler http.Handler) error {
 	if server.Shutdown(grace) != nil {
 		_ = server.Close() // the listener is closed already, and only it can fail
 	}
-	<-failed
+	if err := <-failed; !errors.Is(err, http.ErrServerClosed) {
+		return err
+	}
 	return nil
 }
 

@@ -53,11 +53,9 @@ func (e *exporter) planCSV() (write func(io.Writer) error, err error) {
 // cells passes each wanted scalar to put with its column, which it adds if need be.
 func (t *table) cells(value dynamic.Value, put func(column int, v dynamic.Value)) {
 	for i, field := range t.fields {
-		part, ok := value, true
-		if field != "" {
-			if part, ok = value.Get(field); !ok {
-				continue
-			}
+		part, ok := value.Get(field)
+		if !ok {
+			continue
 		}
 		t.found[i] = true
 		for below, leaf := range part.Leaves(maxColumns) {

@@ -92,10 +92,11 @@ func record(cmd *cobra.Command, env *ctlenv.Env, path string, patterns []string,
 	r := newRecorder(watch, file, out, opts)
 	cli.Ready(cmd.ErrOrStderr(), fmt.Sprintf("recording %s to %s", watch, path))
 	err = r.run(ctx, newProgress(cmd))
-	r.report(cmd)
+	r.reportLoss(cmd)
 	if err = errors.Join(err, file.Close()); err != nil {
 		return fmt.Errorf("%w; what was written before can be read", err)
 	}
+	ctlenv.Notef(cmd, "recorded %s", r)
 	return nil
 }
 

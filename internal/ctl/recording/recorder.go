@@ -201,8 +201,7 @@ func (r *recorder) String() string {
 		cli.Count(r.samples, "sample"), time.Since(r.started).Seconds(), units.Bytes(float64(r.out.Size())), lost)
 }
 
-func (r *recorder) report(cmd *cobra.Command) {
-	ctlenv.Notef(cmd, "recorded %s", r)
+func (r *recorder) reportLoss(cmd *cobra.Command) {
 	for _, t := range r.watch.Topics {
 		if n, reasons := r.lost(t); n > 0 {
 			ctlenv.Notef(cmd, "topic %s: %s", t.Name, strings.Join(append([]string{"lost " + cli.Count(n, "sample")}, reasons...), "; "))

@@ -4,7 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"math"
+	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -121,7 +123,8 @@ func (p *player) target(domain *config.Domain, o *origin) (*config.Topic, error)
 // find each in time for its first sample.
 func (p *player) connect(cmd *cobra.Command, participant *ops.Participant, domain *config.Domain) error {
 	made, discovered := map[[2]string]*publisher{}, false
-	for _, o := range p.chosen.origins {
+	for _, channel := range slices.Sorted(maps.Keys(p.chosen.origins)) {
+		o := p.chosen.origins[channel]
 		t, err := p.target(domain, o)
 		if err != nil {
 			return err

@@ -5,12 +5,14 @@ import * as format from "./format.js";
 
 const maxTopics = 100;
 const maxEdges = 2000;
-const minWidth = 520;
+const minWidth = 440;
 const margin = 16;
 const pitch = 46;
 const topicHeight = 28;
 const peerHeight = 38;
 const letterWidth = 7.2;
+
+const mean = (numbers) => numbers.reduce((sum, n) => sum + n, 0) / numbers.length;
 
 function topicNodes(state, view) {
   const known = new Map(state.topics.map((t) => [t.name, t]));
@@ -43,10 +45,29 @@ function peerNodes(participants, side, topics) {
       height: peerHeight,
       kind: "peer",
       linked,
-      level: linked.reduce((sum, t) => sum + t.level, 0) / linked.length,
+      level: mean(linked.map((t) => t.level)),
     };
   });
   return nodes.filter((n) => n.linked.length > 0).sort((a, b) => a.level - b.level);
+}
+
+// Moves each topic towards its participants, and then them towards their topics.
+function untangle(participants, topics) {
+  const byName = new Map(topics.map((t) => [t.topic, t]));
+  const sides = () => ["publishes", "subscribes"].map((side) => peerNodes(participants, side, byName));
+  for (let round = 0; round < 3; round++) {
+    const pulls = new Map(topics.map((t) => [t, []]));
+    for (const peers of sides()) {
+      peers.forEach((peer, row) => {
+        for (const t of peer.linked) pulls.get(t).push((row + 0.5) / peers.length);
+      });
+    }
+    topics.sort((a, b) => (mean(pulls.get(a)) || 1) - (mean(pulls.get(b)) || 1));
+    topics.forEach((t, row) => {
+      t.level = row;
+    });
+  }
+  return sides();
 }
 
 function place(columns, width) {
@@ -97,9 +118,7 @@ function note(state, topics, edges) {
 export function drawGraph(state, view) {
   const all = topicNodes(state, view);
   const topics = all.slice(0, maxTopics).map((node, level) => ({ ...node, level }));
-  const byName = new Map(topics.map((t) => [t.topic, t]));
-  const left = peerNodes(state.participants, "publishes", byName);
-  const right = peerNodes(state.participants, "subscribes", byName);
+  const [left, right] = untangle(state.participants, topics);
   const width = Math.max(minWidth, byId("graph").parentElement.clientWidth);
   setAttributes(byId("graph"), { viewBox: `0 0 ${width} ${place([left, topics, right], width)}` });
   const edges = [
