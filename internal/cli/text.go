@@ -33,7 +33,7 @@ func Safe(text string) string {
 func safeLines(text string) string {
 	lines := strings.Split(text, "\n")
 	for i, line := range lines {
-		lines[i] = Safe(line)
+		lines[i] = Safe(strings.ReplaceAll(line, "\t", "  "))
 	}
 	return strings.Join(lines, "\n")
 }

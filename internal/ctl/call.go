@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -67,9 +66,9 @@ func (c *call) run(cmd *cobra.Command, args []string) error {
 	if c.template {
 		return c.printTemplate(cmd)
 	}
-	input := interruptible(cmd.Context(), cmd.InOrStdin())
-	if len(args) > 2 && args[2] != "-" {
-		input = strings.NewReader(args[2])
+	input, err := openInput(cmd, args[2:])
+	if err != nil {
+		return err
 	}
 	if err := c.readRequest(input, id); err != nil {
 		return err

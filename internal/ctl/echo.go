@@ -43,7 +43,7 @@ shown; MessagePack needs no IDL.
 
 Echo only watches: no publisher waits for it.`,
 		Example: `  opsctl echo FooTopic1 --idl examples/idl
-  opsctl echo '*'                                       everything, with no IDL
+  opsctl echo '*'                                       # everything, with no IDL
   opsctl echo Pose --idl idl --key left --field position.x,position.y
   opsctl echo Pose --idl idl --json --count 100 --timeout 10s > poses.jsonl`,
 		Args:              cli.Args(1, -1),

@@ -3,19 +3,52 @@ package ctl
 import (
 	"bufio"
 	"bytes"
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
+	"os"
+	"strings"
 
+	"github.com/spf13/cobra"
+	"golang.org/x/term"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
 	"github.com/opscast/opscast/idl"
+	"github.com/opscast/opscast/internal/ctl/ctlenv"
+	"github.com/opscast/opscast/ops/config"
 )
 
 // maxRecord bounds the JSON of one sample: five bytes for each of the largest.
-const maxRecord = 5 * (256 << 20)
+const maxRecord = 5 * config.MaxSampleSize
+
+// openInput returns the JSON in the argument, if there is one, or else standard input.
+func openInput(cmd *cobra.Command, args []string) (io.Reader, error) {
+	if len(args) > 0 && args[0] != "-" {
+		if !strings.ContainsAny(args[0], "{[") {
+			return nil, fmt.Errorf("%q is not a JSON object; to send a file, put < before its name", args[0])
+		}
+		return strings.NewReader(args[0]), nil
+	}
+	if file, ok := cmd.InOrStdin().(*os.File); ok && term.IsTerminal(int(file.Fd())) {
+		ctlenv.Notef(cmd, "reading JSON from the terminal; --template shows the fields")
+	}
+	return interruptible(cmd.Context(), cmd.InOrStdin()), nil
+}
+
+// interruptible returns a reader whose Read ends with ctx, which that of a terminal does not.
+func interruptible(ctx context.Context, in io.Reader) io.Reader {
+	r, w := io.Pipe()
+	stop := context.AfterFunc(ctx, func() { w.CloseWithError(ctx.Err()) })
+	go func() {
+		defer stop()
+		_, err := io.Copy(w, in)
+		w.CloseWithError(err)
+	}()
+	return r
+}
 
 // A recordReader splits text into JSON objects without parsing them, so that it
 // can go on after one that is broken. Objects may span lines, share a line, or

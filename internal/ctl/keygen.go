@@ -15,7 +15,7 @@ func keygenCommand() *cobra.Command {
 		Long: `Write a new random key to a file that only you may read. An existing file is
 never replaced. Give - in place of the file to print the key.`,
 		Example: `  opsctl keygen plant.key
-  opsctl keygen - >> plant.key    also accept a new key, to change over to later`,
+  opsctl keygen - >> plant.key    # also accept a new key, to change over to later`,
 		Args: cli.Args(1, 1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			key, path := keyfile.Generate(), args[0]

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -36,7 +35,7 @@ func pubCommand(env *ctlenv.Env) *cobra.Command {
 object, or a line from echo --json. Fields that are left out get their initial
 values. An object that does not fit the type is named and not sent; the others
 are, and the command then fails.`,
-		Example: `  opsctl pub FooTopic1 --idl examples/idl --template      show the fields
+		Example: `  opsctl pub FooTopic1 --idl examples/idl --template      # show the fields
   opsctl pub FooTopic1 --idl examples/idl '{"text": "hello"}'
   opsctl pub FooTopic1 --idl examples/idl '{"text": "tick"}' --repeat 0 --rate 10
   opsctl pub Pose --idl idl --wait 1 < poses.jsonl`,
@@ -69,9 +68,9 @@ func (p *pub) run(cmd *cobra.Command, args []string) error {
 	if p.template {
 		return p.printTemplate(cmd)
 	}
-	input := cmd.InOrStdin()
-	if len(args) > 1 && args[1] != "-" {
-		input = strings.NewReader(args[1])
+	input, err := openInput(cmd, args[1:])
+	if err != nil {
+		return err
 	}
 	participant, err := p.open(cmd)
 	if err != nil {
@@ -111,7 +110,7 @@ func (p *pub) gather(cmd *cobra.Command) error {
 
 func (p *pub) sendAll(cmd *cobra.Command, input io.Reader) error {
 	ctx := cmd.Context()
-	records := newRecordReader(interruptible(ctx, input))
+	records := newRecordReader(input)
 	for records.Scan() && ctx.Err() == nil {
 		v, refusal := p.parse(records.Bytes())
 		if refusal == nil {
@@ -131,18 +130,6 @@ func (p *pub) sendAll(cmd *cobra.Command, input io.Reader) error {
 		return fmt.Errorf("after %s: %w", records.where(), err)
 	}
 	return nil
-}
-
-// interruptible returns a reader whose Read ends with ctx, which that of a terminal does not.
-func interruptible(ctx context.Context, in io.Reader) io.Reader {
-	r, w := io.Pipe()
-	stop := context.AfterFunc(ctx, func() { w.CloseWithError(ctx.Err()) })
-	go func() {
-		defer stop()
-		_, err := io.Copy(w, in)
-		w.CloseWithError(err)
-	}()
-	return r
 }
 
 func (p *pub) send(ctx context.Context) error {

@@ -20,9 +20,9 @@ func Command() *cobra.Command {
 
 The domain comes from ops_config.xml, or from --config. The types come from
 --idl, and are read when the command starts: nothing is generated or compiled.`,
-		Example: `  opsctl topics                            what is there, and who uses it?
-  opsctl echo FooTopic1 --idl examples/idl what are the values?
-  opsctl doctor                            why does my subscriber get nothing?`,
+		Example: `  opsctl topics                               # what is there, and who uses it?
+  opsctl echo FooTopic1 --idl examples/idl    # what are the values?
+  opsctl doctor                               # why does my subscriber get nothing?`,
 	}
 	env := new(ctlenv.Env)
 	env.AddFlags(root)

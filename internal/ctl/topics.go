@@ -57,7 +57,7 @@ func topicsCommand(env *ctlenv.Env) *cobra.Command {
 announce. Topics that a peer has and the configuration lacks are listed too.`,
 		Example: `  opsctl topics
   opsctl topics 'Foo*' --json
-  opsctl topics --listen 0     only read the file`,
+  opsctl topics --listen 0     # only read the file`,
 		ValidArgsFunction: env.CompleteTopics,
 		RunE: func(cmd *cobra.Command, patterns []string) error {
 			d, err := env.LoadDomain()

@@ -9,5 +9,5 @@
 // A value is an index into the bytes that it came from: strings and arrays of
 // numbers are not copied, and a decoder in steady use does not allocate.
 //
-// docs/json.md specifies the JSON form.
+// docs/opsctl.md specifies the JSON form.
 package dynamic

@@ -43,6 +43,8 @@ func TestBadJSONNamesTheField(t *testing.T) {
 		{"kit.Scalars", `{"txet": ""}`, "did you mean text?"},
 		{"kit.Scalars", `{"flag": true, "flag": false}`, "flag: it is given twice"},
 		{"kit.Scalars", `{"flag": true,}`, "not JSON, at byte 15"},
+		{"kit.Scalars", `{"single": -Infinity}`, "in quotes"},
+		{"kit.Scalars", ``, "not JSON"},
 		{"kit.Scalars", `5`, "expected an object"},
 		{"kit.Shape", `{"$type": "kit.Blob"}`, "kit.Blob is not a kit.Shape"},
 		{"kit.Shape", `{"$typeString": "kit.Blob "}`, "does not name a kit.Shape"},

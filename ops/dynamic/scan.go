@@ -15,6 +15,9 @@ func checkSyntax(text []byte) error {
 	if !json.Valid(text) {
 		err := json.Unmarshal(text, new(json.RawMessage))
 		if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
+			if at := text[max(syntax.Offset-1, 0):]; bytes.HasPrefix(at, []byte("NaN")) || bytes.HasPrefix(at, []byte("Inf")) {
+				err = errors.New(`write such a number in quotes, as "NaN", "+Inf" or "-Inf"`)
+			}
 			return fmt.Errorf("not JSON, at byte %d: %w", syntax.Offset, err)
 		}
 		return fmt.Errorf("not JSON: %w", err)

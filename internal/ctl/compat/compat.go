@@ -131,7 +131,7 @@ func (l *link) subclasses(declared *idl.Class) {
 		case has(l.reader, name):
 			l.named(name)
 		default:
-			l.note(partly, "a sample with a %s in a virtual field is refused, as the reader lacks it", name)
+			l.note(partly, "a sample with %s in a virtual field is refused, as the reader lacks it", name)
 		}
 	}
 }

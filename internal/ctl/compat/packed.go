@@ -39,11 +39,11 @@ func entries(c *idl.Class) (keys []string, fields map[string]*idl.Field) {
 
 func (l *link) packedField(sent, read *idl.Field) {
 	s, r := sent.Type, read.Type
-	switch v := packedFit(s, r); {
-	case v == no:
+	switch packedFit(s, r) {
+	case no:
 		l.note(no, "%s is sent as %s and read as %s", fieldName(sent), s, r)
 		return
-	case v == partly:
+	case partly:
 		l.note(partly, "%s is sent as %s, so a value that does not fit %s is refused", fieldName(sent), s, r)
 	}
 	switch {

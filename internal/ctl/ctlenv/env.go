@@ -58,7 +58,11 @@ func (e *Env) LoadSchema() (*idl.Schema, error) {
 	if len(e.IDL) == 0 {
 		return nil, nil
 	}
-	return idl.Load(e.IDL...)
+	schema, err := idl.Load(e.IDL...)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, fmt.Errorf("--idl: %w", err)
+	}
+	return schema, err
 }
 
 // JoinDomain joins a domain under the command's name.

@@ -65,7 +65,7 @@ and makes the command fail.
 Run it on the host of the subscriber, while your programs run. It sends nothing
 on your topics, and changes nothing.`,
 		Example: `  opsctl doctor
-  opsctl doctor FooTopic1 --idl examples/idl    also compare the types that arrive`,
+  opsctl doctor FooTopic1 --idl examples/idl    # also compare the types that arrive`,
 		ValidArgsFunction: env.CompleteTopics,
 		RunE: func(cmd *cobra.Command, patterns []string) error {
 			d.cmd = cmd
