@@ -3,6 +3,7 @@ package ops_test
 import (
 	"errors"
 	"os"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -61,12 +62,7 @@ func TestCloseFromAReadLoopInFullFlow(t *testing.T) {
 		p := s.join()
 		sub, pub := subscriberOf[*kit.Blob](s, p, mainTopic, nil), publisherOf[*kit.Blob](s, p, mainTopic, nil)
 		s.ok(pub.WaitForSubscribers(s.ctx, 1))
-		writing := s.background(func() (err error) {
-			for err == nil {
-				err = pub.Write(s.ctx, blob(0, 64))
-			}
-			return err
-		})
+		writing := s.background(func() error { return flood(s.ctx, pub, 64) })
 		var last error
 		for got, err := range sub.All(s.ctx) {
 			if last = err; got.ID >= 200 {
@@ -124,24 +120,15 @@ func TestCloseGivesUpOnWhoeverIsStuck(t *testing.T) {
 			s.subscriber(&ops.SubscriberOptions{QueueBytes: 100_000})
 			s.ok(pub.WaitForSubscribers(s.ctx, 1))
 		}
-		wrote := make(chan struct{})
+		var written atomic.Int64
 		writing := s.background(func() (err error) {
-			for err == nil {
-				if err = pub.Write(s.ctx, blob(0, 50_000)); err == nil {
-					select {
-					case wrote <- struct{}{}:
-					default:
-					}
-				}
+			for ; err == nil; written.Add(1) {
+				err = pub.Write(s.ctx, blob(0, 50_000))
 			}
 			return err
 		})
-		for stuck := false; !stuck; {
-			select {
-			case <-wrote:
-			case <-time.After(200 * time.Millisecond):
-				stuck = true
-			}
+		for seen := int64(0); seen == 0 || seen != written.Load(); time.Sleep(200 * time.Millisecond) {
+			seen = written.Load()
 		}
 		s.within(time.Second, func() { s.fails(pub.Close(), nil, mainTopic) })
 		s.fails(writing(), nil)

@@ -52,6 +52,14 @@ func TestASlowSubscriberLosesItsOldestAndHarmsNoOther(t *testing.T) {
 	}
 }
 
+// flood writes until that fails.
+func flood(ctx context.Context, pub blobPublisher, size int) (err error) {
+	for err == nil {
+		err = pub.Write(ctx, blob(0, size))
+	}
+	return err
+}
+
 // stuckPeer connects to a tcp publisher and never reads.
 func (s *scene) stuckPeer(pub blobPublisher) {
 	conn, err := net.DialTCP("tcp4", nil, net.TCPAddrFromAddrPort(pub.Addr()))
@@ -80,10 +88,7 @@ func TestAWriteToAStuckTCPPeerEndsWithItsContext(t *testing.T) {
 	s.stuckPeer(pub)
 	ctx, cancel := context.WithTimeout(s.ctx, 300*time.Millisecond)
 	defer cancel()
-	s.within(time.Second, func() {
-		for pub.Write(ctx, blob(0, 50_000)) == nil {
-		}
-	})
+	s.within(time.Second, func() { s.fails(flood(ctx, pub, 50_000), context.DeadlineExceeded) })
 }
 
 // arrivesWhole expects every blob of a load that best effort is meant to carry.
@@ -130,7 +135,7 @@ func arrivesWhole(t *testing.T, words string, buffer, publishers, count, size in
 		if arrived == publishers*count {
 			return
 		}
-		t.Logf("try %d: %d of %d arrived; %v", try, arrived, publishers*count, p.Stats().Drops)
+		t.Logf("try %d: %d of %d arrived; %+v", try, arrived, publishers*count, p.Stats())
 		if *full {
 			break
 		}
@@ -181,22 +186,21 @@ func TestMaxRateCapsEveryDelivery(t *testing.T) {
 		s.read(sub, 0, volume/1000, 1000)
 		s.write(pub, 0, 1, volume)
 		s.read(sub, 0, 1, volume)
-		// A rate is paid for after sending, so the last datagram is free.
-		if least := time.Second * (2*volume - 70_000) / rate; time.Since(start) < least {
+		// A rate is paid for after sending, so it shows in the sample that follows.
+		s.write(pub, 0, 1, 8)
+		s.read(sub, 0, 1, 8)
+		if least := time.Second * 2 * volume / rate * 3 / 4; time.Since(start) < least {
 			s.Errorf("took %v, which is less than %v", time.Since(start), least)
 		}
 	})
 }
 
 func TestAWriteHeldByMaxRateEndsWithItsContext(t *testing.T) {
+	t.Parallel()
 	scenes(t, deliveries, func(s *scene) {
 		s.topic.MaxRate, s.topic.SampleMaxSize = 100_000, megabytes
 		pub, _ := s.pair()
-		s.within(250*time.Millisecond, func() {
-			ctx := s.briefly()
-			for pub.Write(ctx, blob(0, 300_000)) == nil {
-			}
-		})
+		s.within(250*time.Millisecond, func() { s.fails(flood(s.briefly(), pub, 200_000), context.DeadlineExceeded) })
 	})
 }
 

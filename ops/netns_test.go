@@ -155,7 +155,8 @@ func TestDeliveryResumesWhenALinkComesBack(t *testing.T) {
 					step.change()
 					changed := time.Now()
 					s.within(2*time.Second, func() {
-						for nextOf(s, sub).Data.Trailer < changed.UnixNano() {
+						for written := int64(0); written < changed.UnixNano(); {
+							written = nextOf(s, sub).Data.Trailer
 						}
 					})
 					s.Logf("%s: resumed after %v", step.name, time.Since(changed))
