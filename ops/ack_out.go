@@ -80,7 +80,9 @@ func (a *ackWaiter) follow(id int64, datagram []byte) {
 }
 
 // outstanding reports whether a new sample would abandon one that somebody lacks.
-func (a *ackWaiter) outstanding() bool { return a.tracker.Due() != 0 && a.tracker.Missing() }
+func (a *ackWaiter) outstanding() bool {
+	return a.tracker.Due() != 0 && (a.tracker.Missing() || a.tracker.Acked() > 0)
+}
 
 func (a *ackWaiter) read() {
 	w := a.w

@@ -119,6 +119,9 @@ func (w *writer) subscribers() int {
 	case w.topic.Transport == config.TCP:
 		// The subscribers of one participant share a connection.
 		connections := w.conn.Info().Peers
+		if w.p.discovery != nil && w.p.sharesPort(w.topic) && connections >= a.participants {
+			return a.subscribers // a connection may be there for another topic
+		}
 		if connections >= a.participants {
 			return max(connections, a.subscribers)
 		}

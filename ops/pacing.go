@@ -24,8 +24,14 @@ func (w *writer) transmit(packets []transport.Packet, datagrams, bytes int) erro
 	}
 	w.pacer.Sent(w.p.now(), datagrams, bytes)
 	w.due = w.pacer.Due()
+	w.hindered = w.hindered || w.clientsBehind()
 	return err
 }
+
+// catchUpTime is how often a writer looks whether its tcp clients have caught up.
+const catchUpTime = 200 * time.Microsecond
+
+func (w *writer) clientsBehind() bool { return w.listener != nil && w.conn.Info().Behind }
 
 // pause waits, in the middle of a send, until the pacer lets it go on.
 func (w *writer) pause(ctx context.Context) error {

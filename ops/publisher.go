@@ -2,6 +2,7 @@ package ops
 
 import (
 	"context"
+	"errors"
 	"net/netip"
 	"time"
 )
@@ -64,7 +65,8 @@ func newPublisher[T Data](p *Participant, t *topic, opts PublisherOptions) (*Pub
 //
 // Write waits, until ctx ends, where going faster would cost samples: for the
 // slowest subscriber of a reliable topic, for the last sample's acknowledgement
-// with useAck, for maxRate, and while a sudden burst gathers speed.
+// with useAck, for maxRate, for the fastest tcp client, and while a sudden burst
+// gathers speed.
 func (pub *Publisher[T]) Write(ctx context.Context, data T) error {
 	w := pub.w
 	if err := ctx.Err(); err != nil {
@@ -72,8 +74,8 @@ func (pub *Publisher[T]) Write(ctx context.Context, data T) error {
 	}
 	w.mu.Lock()
 	err := w.put(ctx, data)
-	if err == nil && !w.bursting {
-		err = w.sendOrQueue(ctx)
+	if err == nil {
+		err = w.dispatch(ctx)
 	}
 	w.mu.Unlock()
 	if err != nil {
@@ -91,6 +93,7 @@ func (pub *Publisher[T]) WriteBatch(ctx context.Context, batch []T) (n int, err 
 	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
+	came := w.p.now()
 	for n < len(batch) {
 		if err = w.put(ctx, batch[n]); err != nil {
 			break
@@ -99,10 +102,9 @@ func (pub *Publisher[T]) WriteBatch(ctx context.Context, batch []T) (n int, err 
 			n += addUsual(w.stream, batch[n:])
 		}
 	}
-	if n > 0 && !w.bursting {
-		if sendErr := w.sendOrQueue(ctx); err == nil {
-			err = sendErr
-		}
+	if n > 0 {
+		err = errors.Join(err, w.sendOrQueue(ctx, came))
+		w.restartLooks()
 	}
 	return n, w.topic.wrap(err)
 }

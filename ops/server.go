@@ -151,10 +151,10 @@ func (w *writer) writeTo(ctx context.Context, obj codec.Object, to netip.AddrPor
 	}
 	full, err := w.out.(*classicOut).addTo(obj, to)
 	w.added++
-	if err = w.afterAdd(ctx, obj, full, err); err != nil || w.bursting {
+	if err = w.afterAdd(ctx, obj, full, err); err != nil {
 		return err
 	}
-	return w.sendOrQueue(ctx)
+	return w.dispatch(ctx)
 }
 
 // Addr returns the address on which requests arrive.

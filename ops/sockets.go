@@ -44,6 +44,7 @@ func (t *topic) key() socketKey { return keyOf(&t.Topic, t.dynamic) }
 // A bufferWish is the receive buffer to ask for.
 type bufferWish struct {
 	size   int
+	topics int  // of the file, on the socket
 	stated bool // by the user, who is then told if the system grants less
 }
 
@@ -52,11 +53,12 @@ type bufferWish struct {
 func (w bufferWish) with(t *config.Topic) bufferWish {
 	switch {
 	case t.InSocketBufferSize > 0 && (!w.stated || t.InSocketBufferSize > w.size):
-		return bufferWish{t.InSocketBufferSize, true}
-	case w.stated:
-		return w
+		w.size, w.stated = t.InSocketBufferSize, true
+	case !w.stated:
+		w.size = max(w.size, defaultReceiveBuffer, min(4*t.SampleMaxSize, maxReceiveBuffer))
 	}
-	return bufferWish{size: max(w.size, defaultReceiveBuffer, min(4*t.SampleMaxSize, maxReceiveBuffer))}
+	w.topics++
+	return w
 }
 
 func bufferWishes(topics []*config.Topic) map[socketKey]bufferWish {
@@ -69,6 +71,8 @@ func bufferWishes(topics []*config.Topic) map[socketKey]bufferWish {
 }
 
 func (p *Participant) receiveBuffer(t *topic) bufferWish { return p.buffers[t.key()].with(&t.Topic) }
+
+func (p *Participant) sharesPort(t *topic) bool { return p.buffers[t.key()].topics > 1 }
 
 func (p *Participant) socketOptions(t *topic) transport.Options {
 	return transport.Options{

@@ -146,7 +146,7 @@ func (o *streamOut) setHeader(h *codec.Header) error {
 	return nil
 }
 
-func (o *streamOut) send(ctx context.Context, all bool) error {
+func (o *streamOut) send(_ context.Context, all bool) error {
 	w := o.w
 	if all || w.topic.MaxRate > 0 {
 		o.sender.Flush()
@@ -157,7 +157,7 @@ func (o *streamOut) send(ctx context.Context, all bool) error {
 		now := w.p.now()
 		var next time.Duration
 		o.packets, next = o.sender.Poll(now, o.packets[:0])
-		if err := o.transmit(ctx); err != nil {
+		if err := o.transmit(); err != nil {
 			failed = err
 		}
 		if next > now || len(o.packets) == 0 {
@@ -170,7 +170,7 @@ func (o *streamOut) send(ctx context.Context, all bool) error {
 
 // transmit sends what Poll gave. A reliable topic repairs what fails to go out,
 // so there a failure is only counted.
-func (o *streamOut) transmit(ctx context.Context) error {
+func (o *streamOut) transmit() error {
 	w := o.w
 	if len(o.packets) == 0 {
 		return nil
@@ -179,7 +179,7 @@ func (o *streamOut) transmit(ctx context.Context) error {
 	if w.topic.reliable() {
 		err = w.conn.Send(o.packets)
 	} else {
-		err = o.transmitPaced(ctx)
+		err = o.transmitPaced()
 	}
 	if err != nil {
 		w.drops.add(DropSendFailed, int64(len(o.packets)), netip.AddrPort{}, err)
@@ -190,7 +190,7 @@ func (o *streamOut) transmit(ctx context.Context) error {
 	return err
 }
 
-func (o *streamOut) transmitPaced(ctx context.Context) error {
+func (o *streamOut) transmitPaced() error {
 	w := o.w
 	for _, p := range o.packets {
 		size := p.Size
@@ -199,8 +199,8 @@ func (o *streamOut) transmitPaced(ctx context.Context) error {
 		}
 		for rest := p.Data; len(rest) > 0; rest = rest[len(p.Data):] {
 			// These frames hold samples that earlier writes have left in our
-			// care, so the end of this one's context must not lose them.
-			if err := w.pause(context.WithoutCancel(ctx)); err != nil {
+			// care, so the end of this one's context may not lose them.
+			if err := w.pause(context.Background()); err != nil {
 				return err
 			}
 			count := min(w.allowance(size), (len(rest)+size-1)/size)

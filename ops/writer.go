@@ -174,9 +174,11 @@ func (w *writer) admit(ctx context.Context) error {
 			err = w.wait(ctx, changed)
 		case w.due > now:
 			err = w.sleep(ctx, w.due-now, changed)
+		case w.clientsBehind():
+			err = w.sleep(ctx, catchUpTime, changed)
 		default:
 			if waited {
-				w.lastSend = now // the wait was ours, so a burst goes on
+				w.restartLooks()
 			}
 			w.due, w.hindered = 0, w.tamper != nil
 			return nil

@@ -51,7 +51,11 @@ func (w *writer) watchProgress() (ctx context.Context, stop func()) {
 		ticker := time.NewTicker(look)
 		defer ticker.Stop()
 		seen := w.progress.Load()
-		for total, still := time.Duration(0), time.Duration(0); total < closeLimit && still < closePatience; {
+		socket, patience := w.topic.lossless() && !w.topic.streamed(), closePatience
+		if socket && w.topic.MaxRate == 0 {
+			patience = 2 * look
+		}
+		for total, still := time.Duration(0), time.Duration(0); total < closeLimit && still < patience; {
 			select {
 			case <-stopped:
 				return
@@ -62,8 +66,9 @@ func (w *writer) watchProgress() (ctx context.Context, stop func()) {
 				seen, still = now, 0
 			}
 		}
-		// A send to a stuck tcp peer holds the lock, and ends only with its socket.
-		if w.topic.lossless() && !w.topic.streamed() {
+		// A long sample for a stuck tcp peer holds the lock, and ends only with its
+		// socket. Closing that takes its own time, so it starts early.
+		if socket {
 			_ = w.p.closeSender(w) // shutDown closes it again, and reports
 		}
 	})

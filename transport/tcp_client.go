@@ -7,6 +7,7 @@ import (
 	"io"
 	"net"
 	"net/netip"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -32,6 +33,7 @@ type tcpClient struct {
 	goroutines  sync.WaitGroup
 
 	mu      sync.Mutex
+	address netip.Addr // of the interface
 	servers map[netip.AddrPort]context.CancelFunc
 }
 
@@ -63,8 +65,25 @@ func (n *Network) DialTCP(servers []netip.AddrPort, o Options) (Conn, error) {
 	return n.adopt(c, l)
 }
 
-// follow has nothing to do, as each new connection goes by the routing table.
-func (c *tcpClient) follow(linkState) error { return nil }
+// follow connects anew if our address has gone, since nothing would ever tell
+// the connections that had it.
+func (c *tcpClient) follow(state linkState) error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	old := c.address
+	if c.address = state.Addr.Addr(); old.IsValid() && old != c.address && c.ctx.Err() == nil && !isLocal(old) {
+		for server, stop := range c.servers {
+			stop()
+			c.servers[server] = c.start(server)
+		}
+	}
+	return nil
+}
+
+func isLocal(addr netip.Addr) bool {
+	all, _ := Interfaces() // if they cannot be listed, connecting anew does no harm
+	return slices.ContainsFunc(all, func(i Interface) bool { return i.Addr.Addr() == addr })
+}
 
 func (c *tcpClient) SetPeers(servers []netip.AddrPort) {
 	servers = c.network.admitSome(c.link, servers)

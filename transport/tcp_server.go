@@ -13,7 +13,7 @@ import (
 
 const (
 	// Send waits while every client is more than waitBlocks behind.
-	waitBlocks = 1 << 20 / blockSize
+	waitBlocks = 2 << 20 / blockSize
 	// A client is cut off at maxBehind, which leaves room for one message of
 	// 256 MiB in blocks that are not quite full, or when it takes nothing for
 	// stallTimeout.
@@ -40,7 +40,7 @@ type tcpServer struct {
 	port       uint16 // asked for, or zero
 	anywhere   bool   // listens on the wildcard address
 	local      atomic.Pointer[netip.AddrPort]
-	peers      atomic.Int32
+	abandoned  atomic.Bool // Close gave up on a client
 	goroutines sync.WaitGroup
 
 	sendMu   sync.Mutex // keeps a Send's frames together while it waits
@@ -137,7 +137,6 @@ func (s *tcpServer) admit(conn *net.TCPConn) error {
 		return err
 	}
 	s.sessions = append(s.sessions, c)
-	s.peers.Add(1)
 	s.progress.Broadcast()
 	s.goroutines.Go(c.run)
 	return nil
@@ -235,17 +234,21 @@ func (s *tcpServer) flush(direct bool) {
 }
 
 func (s *tcpServer) awaitFastest() {
-	keepsUp := func(c *session) bool { return c.backlog.blocks <= waitBlocks }
-	for len(s.sessions) > 0 && !fired(s.done) && !slices.ContainsFunc(s.sessions, keepsUp) {
+	for s.behind(waitBlocks) {
 		s.progress.Wait()
 	}
+}
+
+// behind reports whether every client has more than so many blocks to take.
+func (s *tcpServer) behind(blocks int) bool {
+	keepsUp := func(c *session) bool { return c.backlog.blocks <= blocks }
+	return len(s.sessions) > 0 && !fired(s.done) && !slices.ContainsFunc(s.sessions, keepsUp)
 }
 
 func (s *tcpServer) remove(c *session) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.sessions = slices.DeleteFunc(s.sessions, func(other *session) bool { return other == c })
-	s.peers.Add(-1)
 	c.backlog.drop()
 	s.progress.Broadcast()
 }
@@ -253,7 +256,9 @@ func (s *tcpServer) remove(c *session) {
 func (s *tcpServer) SetPeers([]netip.AddrPort) {}
 
 func (s *tcpServer) Info() Info {
-	return Info{Local: *s.local.Load(), MaxDatagram: maxFrameData, Peers: int(s.peers.Load())}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return Info{Local: *s.local.Load(), MaxDatagram: maxFrameData, Peers: len(s.sessions), Behind: s.behind(waitBlocks / 2)}
 }
 
 func (s *tcpServer) Close() error {
@@ -269,10 +274,18 @@ func (s *tcpServer) Close() error {
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		for _, c := range s.sessions {
+			if !c.backlog.empty() {
+				s.abandoned.Store(true)
+			}
 			c.abandon()
 		}
 	})
 	defer overdue.Stop()
 	s.goroutines.Wait()
+	if s.abandoned.Load() {
+		return errAbandoned
+	}
 	return nil
 }
+
+var errAbandoned = errors.New("closed before a tcp client had taken everything")

@@ -76,4 +76,7 @@ type Info struct {
 	Drops uint64
 	// Peers is the number of udp destinations or of live connections.
 	Peers int
+	// Behind says that even the fastest tcp client has so much still to take
+	// that a sender should wait. Send itself waits only at twice as much.
+	Behind bool
 }

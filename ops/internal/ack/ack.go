@@ -42,6 +42,7 @@ type Tracker struct {
 	id          int64
 	acked       int
 	resent      int
+	lost        bool          // a subscriber has died without it
 	due         time.Duration // zero once the message is settled
 }
 
@@ -52,7 +53,7 @@ func (t *Tracker) Sent(now time.Duration, id int64) {
 			s.acked, s.owing = false, now
 		}
 	}
-	t.sent, t.id, t.acked, t.resent, t.due = true, id, 0, 0, now+t.Interval
+	t.sent, t.lost, t.id, t.acked, t.resent, t.due = true, false, id, 0, 0, now+t.Interval
 }
 
 func (t *Tracker) standingOf(now time.Duration, who Subscriber) *standing {
@@ -105,8 +106,8 @@ func (t *Tracker) Missing() bool {
 		if !s.acked {
 			return true
 		}
-		if i := slices.Index(t.Names, who.Name); i >= 0 {
-			named[i] = true
+		for i, name := range t.Names {
+			named[i] = named[i] || name == who.Name
 		}
 	}
 	return t.acked < t.Announced || slices.Contains(named, false)
@@ -115,7 +116,7 @@ func (t *Tracker) Missing() bool {
 // Due returns when Poll is next needed, or zero if the latest message is settled:
 // acknowledged by all, or given up.
 func (t *Tracker) Due() time.Duration {
-	if t.acked > 0 && !t.Missing() {
+	if t.acked > 0 && !t.lost && !t.Missing() {
 		t.due = 0
 	}
 	return t.due
@@ -130,7 +131,7 @@ func (t *Tracker) Poll(now time.Duration) (resend, failed bool, dead []Subscribe
 	for who, s := range t.subscribers {
 		if !s.acked && now-s.owing > Timeout {
 			delete(t.subscribers, who)
-			dead = append(dead, who)
+			dead, t.lost = append(dead, who), true
 		}
 	}
 	missing := t.Missing()
@@ -139,5 +140,5 @@ func (t *Tracker) Poll(now time.Duration) (resend, failed bool, dead []Subscribe
 		return true, false, dead
 	}
 	t.due = 0
-	return false, missing, dead
+	return false, missing || t.lost, dead
 }

@@ -110,10 +110,14 @@ func (p *Pacer) Due() time.Duration {
 // given size. It is at least one.
 func (p *Pacer) Allowance(size int) int {
 	n := float64(math.MaxInt32)
+	if start := p.limits.StartBuffer; start > 0 {
+		// The ramp is as the last burst left it, and the readers may since have slept.
+		n = min(p.ramp.depth, float64(start)/2) / float64(size+overhead)
+	}
 	for _, b := range [...]struct {
 		*bucket
 		cost int
-	}{{&p.ramp, size + overhead}, {&p.ceiling, size}, {&p.count, 1}, {&p.capped, size}} {
+	}{{&p.ceiling, size}, {&p.count, 1}, {&p.capped, size}} {
 		if b.rate > 0 {
 			n = min(n, b.depth/float64(b.cost))
 		}
