@@ -262,7 +262,7 @@ func TestSlowClientCatchesUp(t *testing.T) {
 
 func TestSendGivesUpOnItsOnlyClient(t *testing.T) {
 	n := newNetwork(t, false)
-	server := limitedServer(n, sessionLimits{clients: 1, behind: 2 << 20, stall: 100 * time.Millisecond})
+	server := limitedServer(n, sessionLimits{clients: 1, behind: 4 << 20, stall: 100 * time.Millisecond})
 	rawClient(t, server)
 	awaitPeers(t, server, 1)
 	check(t, inBackground(t, func() error { return server.Send([]Packet{flood()}) })())
@@ -280,7 +280,7 @@ func TestCloseWithAStuckClient(t *testing.T) {
 		defer server.mu.Unlock()
 		return server.sessions[0].backlog.blocks > waitBlocks
 	})
-	check(t, inBackground(t, server.Close)())
+	wantIs(t, inBackground(t, server.Close)(), errAbandoned)
 	wantIs(t, sent(), net.ErrClosed)
 }
 
