@@ -186,7 +186,7 @@ func (d *Decoder) subclass(name []byte, base *class) (*class, error) {
 		c = d.lookup(string(name))
 	}
 	switch {
-	case c == nil || !c.buildable && c != base:
+	case c == nil:
 		return nil, unknownClass(string(name))
 	case !c.extends(base):
 		return nil, mismatch("%s is not a %s", c.name, base.name)
