@@ -14,8 +14,9 @@ const (
 	// A period also ends once most of its frames, and this many, are lost.
 	plainLoss = 192
 
-	// Loss above heavyLoss is congestion. Loss above lightLoss is congestion if
-	// even the period's best round trip shows a queue of standingQueue.
+	// Loss above heavyLoss is congestion if it lasts two periods, or is twice
+	// that. Loss above lightLoss is congestion if even the period's best round
+	// trip shows a queue of standingQueue.
 	heavyLoss     = 0.2
 	lightLoss     = 0.02
 	standingQueue = time.Millisecond
@@ -28,6 +29,7 @@ type congestion struct {
 	// cautious is set by the first slowdown, which ends the window's doubling.
 	cautious bool
 	bestTrip time.Duration
+	wasHeavy bool // the loss of the last period
 
 	// The current period.
 	since        time.Duration
@@ -62,13 +64,16 @@ func (c *congestion) update(now time.Duration, high, missed uint64, acked, socke
 		return false
 	}
 	loss := float64(lost) / float64(max(frames, 1))
-	slowed = loss > heavyLoss || loss > lightLoss && c.periodTrip > 2*c.bestTrip+standingQueue
+	heavy := loss > heavyLoss
+	slowed = heavy && (c.wasHeavy || loss > 2*heavyLoss) ||
+		loss > lightLoss && c.periodTrip > 2*c.bestTrip+standingQueue
 	if slowed {
 		keep := min(max(1-loss, 0.5), 0.8)
 		c.window, c.cautious = max(int64(float64(min(c.window, socket))*keep), minCongestion), true
-	} else {
+	} else if !heavy {
 		c.window = min(c.window+c.window/8, maxWindow)
 	}
+	c.wasHeavy = heavy
 	c.since, c.high, c.missed, c.lostRepairs, c.periodTrip = now, high, missed, 0, 0
 	return slowed
 }

@@ -189,14 +189,17 @@ func (e *endpoint) decrypt(d []byte, before int, h *header, key *peerKey) ([]byt
 // begin starts a control datagram in the memory of the current Poll.
 func (e *endpoint) begin(k kind) coder {
 	before, _ := e.margins(k)
-	return coder{b: append(e.control, make([]byte, before)...)}
+	return coder{b: extended(e.control, before)}
 }
+
+// extended returns b with n more bytes, which seal will fill.
+func extended(b []byte, n int) []byte { return slices.Grow(b, n)[:len(b)+n] }
 
 // finish stamps and seals the datagram that begin started.
 func (e *endpoint) finish(now time.Duration, c *coder, k kind, target uint64, to netip.AddrPort) transport.Packet {
 	_, after := e.margins(k)
 	start := len(e.control)
-	e.control = append(c.b, make([]byte, after)...)
+	e.control = extended(c.b, after)
 	e.stamp = max(e.stamp+1, uint64(max(now-e.born, 0)))
 	d := slices.Clip(e.control[start:])
 	e.seal(d, k, e.stamp, target)

@@ -111,7 +111,7 @@ func TestDeafReceiverHoldsTheGroupOnlyOnce(t *testing.T) {
 	p.write(5000, 1000, 0)
 	good.expect(p, 100*ms, 10000, 0)
 
-	w.run(time.Minute)
+	w.run(2 * DefaultStallTimeout)
 	w.drop = nil
 	p.write(1, 10, 0)
 	w.await("the deaf one catches up", 5*time.Second, func() bool { return deaf.caughtUp(p) })
