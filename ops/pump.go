@@ -16,6 +16,9 @@ const (
 	// takeover is how long a socket goes unread by callers before the
 	// background reader starts.
 	takeover = time.Millisecond
+	// Each look disturbs a busy core, so looks are rarer while a caller keeps
+	// coming back for little.
+	lightTakeover = 3 * time.Millisecond
 	// spinTime is about what it costs to put a thread to sleep and wake it. A
 	// caller polls for that long first, as long as doing so keeps paying off.
 	spinTime = 40 * time.Microsecond
@@ -37,7 +40,7 @@ type pump struct {
 	turn   chan struct{} // holds the right to read, while nobody has it
 	wanted atomic.Bool   // a caller would like the turn
 	asleep atomic.Bool   // a caller is, or is about to be, blocked in Receive
-	used   atomic.Bool   // a caller has had the turn since the timer was set
+	used   atomic.Int64  // when a caller last had the turn
 	armed  atomic.Bool
 	timer  *time.Timer
 	stop   func()
@@ -64,7 +67,7 @@ func newPump(p *Participant, conn transport.Conn, handle func([]transport.Packet
 // start begins the reading. It is separate so that handle may use the pump.
 func (m *pump) start() {
 	m.turn <- struct{}{}
-	m.arm()
+	m.arm(takeover)
 }
 
 // close closes the socket and waits for whoever is reading it.
@@ -75,26 +78,28 @@ func (m *pump) close() {
 	m.unwatch()
 }
 
-func (m *pump) arm() {
+func (m *pump) arm(after time.Duration) {
 	if !m.armed.Load() && !m.armed.Swap(true) {
-		m.used.Store(false)
-		m.timer.Reset(takeover)
+		m.timer.Reset(after)
 	}
 }
 
 // release ends a caller's turn.
 func (m *pump) release() {
-	m.used.Store(true)
+	now, after := m.p.now(), takeover
+	if now-time.Duration(m.used.Swap(int64(now))) < takeover/4 && m.earned < maxSpinTime/4 {
+		after = lightTakeover
+	}
 	m.turn <- struct{}{}
-	m.arm()
+	m.arm(after)
 }
 
 // background reads until a caller wants to.
 func (m *pump) background() {
 	m.armed.Store(false)
-	if m.used.Load() {
+	if m.p.now()-time.Duration(m.used.Load()) < takeover/2 {
 		if len(m.turn) > 0 { // otherwise its holder sets the timer
-			m.arm()
+			m.arm(takeover)
 		}
 		return
 	}
@@ -144,7 +149,7 @@ func (m *pump) poll() {
 // postpone keeps the background reader away for another while, as if a caller
 // had just read.
 func (m *pump) postpone() {
-	m.used.Store(true)
+	m.used.Store(int64(m.p.now()))
 	m.wanted.Store(true)
 }
 
