@@ -120,6 +120,9 @@ func (c *classicIn) handle(packet *transport.Packet) {
 	if packet.Addr != c.origin.Source {
 		c.origin.Source, c.current = packet.Addr, false
 	}
+	if packet.Arrived != 0 {
+		c.origin.Received, c.current = c.port.p.received(c.now, packet), false
+	}
 	if len(packet.Data) == 0 && c.lossless { // the connection is gone
 		c.joiner.Forget(packet.Addr)
 		return

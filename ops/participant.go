@@ -31,6 +31,10 @@ type Options struct {
 	// debugMcPort, and names this program in it. Anyone on the network can then
 	// publish and suppress its unencrypted samples.
 	DebugKey string
+	// ArrivalTimes makes Sample.Received the time at which the system took in the
+	// datagram, not that at which it was read. That orders samples across topics,
+	// at a small cost. It works on Linux, and not on tcp.
+	ArrivalTimes bool
 
 	portable bool // use the socket code of systems other than Linux
 }
@@ -108,7 +112,7 @@ func JoinDomain(d *config.Domain, opts *Options) (*Participant, error) {
 	p.opts.ID = cmp.Or(p.opts.ID, "DEFAULT_PARTICIPANT")
 	p.log = cmp.Or(p.opts.Logger, slog.Default())
 	p.drops.init(p, "")
-	p.network = transport.NewNetwork(transport.NetworkOptions{Logger: p.log, Portable: p.opts.portable})
+	p.network = transport.NewNetwork(transport.NetworkOptions{Logger: p.log, Portable: p.opts.portable, ArrivalTimes: p.opts.ArrivalTimes})
 	p.closeOnce = sync.OnceValue(p.close)
 	if err := p.start(); err != nil {
 		_ = p.Close() // nothing has been written

@@ -176,6 +176,22 @@ func (pt *port) handle(packets []transport.Packet) {
 	pt.touched = pt.touched[:0]
 }
 
+// received returns the time to report for a packet that was read at now.
+func (p *Participant) received(now time.Duration, packet *transport.Packet) time.Time {
+	if packet.Arrived == 0 {
+		return p.epoch.Add(now)
+	}
+	// The stamp is of the wall clock, which may have been set since the epoch. A
+	// small difference is only the time between reading the two clocks, and
+	// allowing for that would reorder packets.
+	const leastStep = 10 * time.Millisecond
+	t, since := time.Now(), time.Duration(packet.Arrived-p.epoch.UnixNano())
+	if step := t.Round(0).Sub(p.epoch) - t.Sub(p.epoch); step.Abs() > leastStep {
+		since -= step
+	}
+	return p.epoch.Add(min(now, since))
+}
+
 func (pt *port) handleStream(now time.Duration, id uint64, packet *transport.Packet) {
 	inboxes := pt.streams[id]
 	if len(inboxes) == 0 {

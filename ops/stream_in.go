@@ -63,7 +63,10 @@ func (in *inbox) startStream() error {
 }
 
 func (s *streamIn) handle(now time.Duration, packet *transport.Packet) {
-	s.origin.Received, s.from = s.in.p.epoch.Add(now), packet.Addr
+	s.origin.Received, s.from = s.in.p.received(now, packet), packet.Addr
+	if packet.Arrived != 0 {
+		s.in.queue.Seal() // the samples of a run share one time
+	}
 	for datagram := range packet.Datagrams() {
 		s.receiver.Handle(now, packet.Addr, datagram)
 	}

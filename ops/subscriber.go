@@ -54,7 +54,7 @@ type Sample[T Data] struct {
 	// Lost is how many samples this subscriber missed since the one before,
 	// for any reason but its own filters. Stats gives the reasons.
 	Lost int64
-	// Received is when it was read from the network.
+	// Received is when it was read from the network: see Options.ArrivalTimes.
 	Received time.Time
 	// History marks a sample from before the subscriber joined.
 	History bool

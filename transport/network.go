@@ -16,6 +16,7 @@ import (
 // interfaces it chose, and moves the sockets when those change.
 type Network struct {
 	log      *slog.Logger
+	arrivals bool
 	portable bool
 	segments func() int // OffloadSegments, asked once
 	done     chan struct{}
@@ -43,6 +44,7 @@ func NewNetwork(o NetworkOptions) *Network {
 	return &Network{
 		log:      cmp.Or(o.Logger, slog.New(slog.DiscardHandler)),
 		portable: o.Portable,
+		arrivals: o.ArrivalTimes,
 		segments: sync.OnceValue(OffloadSegments),
 		done:     make(chan struct{}),
 		links:    map[linkKey]*link{},

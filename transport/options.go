@@ -51,4 +51,6 @@ type NetworkOptions struct {
 	Logger *slog.Logger
 	// Portable selects the code that other systems run, also on Linux.
 	Portable bool
+	// ArrivalTimes has datagrams stamped as they arrive. Only Linux does.
+	ArrivalTimes bool
 }

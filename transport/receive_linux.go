@@ -37,11 +37,15 @@ type receiver struct {
 type incoming struct {
 	message
 	buf []byte
-	// control has room for SO_RXQ_OVFL and UDP_GRO, which each carry 32 bits.
-	control [2]struct {
-		unix.Cmsghdr
-		value uint32
-	}
+	// control has room for SO_RXQ_OVFL and UDP_GRO, which each carry 32 bits,
+	// and for SO_TIMESTAMPNS.
+	control [3]controlMessage
+}
+
+// A controlMessage is a header and the longest value that may follow one.
+type controlMessage struct {
+	unix.Cmsghdr
+	value unix.Timespec
 }
 
 // receive returns what has arrived, without waiting.
@@ -106,12 +110,16 @@ func (r *receiver) allocate(count, size int) {
 // unpack reads a filled slot, and readies its header for the next call.
 func (r *receiver) unpack(slot *incoming, h *mmsghdr) Packet {
 	p := Packet{Data: slot.buf[:h.transferred:h.transferred], Addr: slot.peer.addrPort()}
-	for i := range int(h.Controllen) / int(unsafe.Sizeof(slot.control[0])) {
-		switch c := &slot.control[i]; {
+	for at := 0; at < int(h.Controllen); {
+		c := (*controlMessage)(unsafe.Add(unsafe.Pointer(&slot.control), at))
+		at += unix.CmsgSpace(int(c.Len) - unix.SizeofCmsghdr)
+		switch value := *(*uint32)(unsafe.Pointer(&c.value)); {
+		case c.Level == unix.SOL_SOCKET && c.Type == unix.SCM_TIMESTAMPNS:
+			p.Arrived = c.value.Nano()
 		case c.Level == unix.SOL_UDP && c.Type == unix.UDP_GRO:
-			p.Size = int(c.value)
-		case c.Level == unix.SOL_SOCKET && c.Type == unix.SO_RXQ_OVFL && int32(c.value-r.drops) > 0:
-			r.drops = c.value
+			p.Size = int(value)
+		case c.Level == unix.SOL_SOCKET && c.Type == unix.SO_RXQ_OVFL && int32(value-r.drops) > 0:
+			r.drops = value
 		}
 	}
 	h.SetControllen(int(unsafe.Sizeof(slot.control)))

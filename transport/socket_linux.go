@@ -53,6 +53,9 @@ func newSystemSocket(conn *net.UDPConn, n *Network) (socket, error) {
 	// A kernel that lacks these hands over single datagrams, and reports no drops.
 	_ = unix.SetsockoptInt(s.fd, unix.SOL_UDP, unix.UDP_GRO, 1)
 	_ = unix.SetsockoptInt(s.fd, unix.SOL_SOCKET, unix.SO_RXQ_OVFL, 1)
+	if n.arrivals {
+		_ = unix.SetsockoptInt(s.fd, unix.SOL_SOCKET, unix.SO_TIMESTAMPNS, 1) // without it Arrived is zero
+	}
 	s.sender = sender{fd: s.fd, closed: &s.closed, segments: n.segments()}
 	s.receiver.fd = s.fd
 	s.attempt = s.try

@@ -21,6 +21,9 @@ type Packet struct {
 	// Addr is the source of a received packet. In a packet to send it is the
 	// destination; the zero value means those that the Conn was given.
 	Addr netip.AddrPort
+	// Arrived is when the system took in a received packet, in Unix nanoseconds.
+	// It is zero without [NetworkOptions.ArrivalTimes].
+	Arrived int64
 }
 
 // Datagrams yields the datagrams of p in order.

@@ -67,7 +67,7 @@ func (e *Env) LoadSchema() (*idl.Schema, error) {
 
 // JoinDomain joins a domain under the command's name.
 func JoinDomain(cmd *cobra.Command, d *config.Domain) (*ops.Participant, error) {
-	return ops.JoinDomain(d, &ops.Options{ID: cmd.CommandPath(), Logger: cli.Logger(cmd)})
+	return ops.JoinDomain(d, &ops.Options{ID: cmd.CommandPath(), Logger: cli.Logger(cmd), ArrivalTimes: true})
 }
 
 // Notef prints one line on standard error, made safe for a terminal.
