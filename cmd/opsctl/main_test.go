@@ -18,7 +18,11 @@ import (
 	"github.com/opscast/opscast/ops"
 )
 
-func TestMain(m *testing.M) { testscript.Main(m, map[string]func(){"opsctl": main}) }
+func TestMain(m *testing.M) {
+	// The race detector would make each of the many commands sleep a second as it ends.
+	_ = os.Setenv("GORACE", os.Getenv("GORACE")+" atexit_sleep_ms=0")
+	testscript.Main(m, map[string]func(){"opsctl": main})
+}
 
 func TestScripts(t *testing.T) {
 	testscript.Run(t, testscript.Params{
