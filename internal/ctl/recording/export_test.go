@@ -96,6 +96,7 @@ func TestExportAndReplayRefusals(t *testing.T) {
 	b.Fail("such as 1m30s", "export", path, "--from", "noon")
 	b.Fail("left out 4 samples", "export", path, "--idl", "../../../examples/idl")
 	b.Fail("recorded in the msgpack encoding", "replay", path, "--remap", "Shapes=Scalars")
+	b.Fail("Blobs carries kit.Blob", "replay", path, "--remap", "Scalars=Blobs")
 	b.Fail("not among the topics", "replay", path, "--remap", "Nothing=Scalars")
 	b.Fail("--speed", "replay", path, "--speed", "NaN")
 	if !slices.Equal(contents(t, path), contents(t, stored)) {

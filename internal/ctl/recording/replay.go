@@ -113,6 +113,8 @@ func (p *player) target(domain *config.Domain, o *origin) (*config.Topic, error)
 		return nil, fmt.Errorf("%s; name the topics to replay, or use --remap", cli.Safe(err.Error()))
 	case ctlenv.Format(t) != o.format:
 		return nil, topicError(o.topic, fmt.Errorf("it was recorded in the %s encoding, but %s has %s", o.format, t.Name, t.Encoding))
+	case t.DataType != "" && !o.header.Is(t.DataType):
+		return nil, topicError(o.topic, fmt.Errorf("it has samples of class %.200q, but %s carries %s", o.class(), t.Name, t.DataType))
 	case o.encrypted && t.KeyFile == "" && !p.opts.clearText:
 		return nil, topicError(o.topic, fmt.Errorf("it was encrypted, but %s has no keyFile; --clear-text sends it all the same", t.Name))
 	}
