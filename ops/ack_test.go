@@ -17,6 +17,7 @@ func (s *scene) confirmedBy(pub blobPublisher, want int) {
 }
 
 func TestConfirmCountsThoseWhoHaveEverything(t *testing.T) {
+	t.Parallel()
 	scenes(t, []string{"useAck", "udp-many useAck", "reliable", "udp-many reliable", "reliable keyed", "inprocess reliable"}, func(s *scene) {
 		lonely := s.publisher(0, nil)
 		s.write(lonely, 0, 3, 8)

@@ -75,6 +75,7 @@ func (s *scene) callAtOnce(calls int32, clients ...sumClient) {
 }
 
 func TestCallsWorkOnEveryTransport(t *testing.T) {
+	t.Parallel()
 	kinds := []string{
 		"multicast", "msgpack", "useAck", "stream", "reliable", "stream keyed", "reliable keyed", "portable",
 		"udp", "udp reliable", "udp-many", "udp-many msgpack", "udp-many reliable", "tcp", "tcp-many", "inprocess", "inprocess reliable",
@@ -197,6 +198,7 @@ func TestAddressesCanBeGivenAtRunTime(t *testing.T) {
 }
 
 func TestAClientOutlivesItsServer(t *testing.T) {
+	t.Parallel()
 	callScenes(t, []string{"multicast", "reliable", "tcp", "tcp-many", "udp-many"}, func(s *scene) {
 		client := s.client(nil)
 		for range 2 {

@@ -35,6 +35,7 @@ func overhead[T ops.Data](s *scene, pub *ops.Publisher[T], padded func(n int) T)
 func blobOfSize(size int) *kit.Blob { return blob(0, size) }
 
 func TestSampleMaxSizeHoldsToTheByte(t *testing.T) {
+	t.Parallel()
 	for _, limit := range []int{1000, 59_986, 59_987, 2 * 59_986} {
 		t.Run(fmt.Sprint(limit), func(t *testing.T) {
 			scenes(t, everyForm, func(s *scene) {
@@ -189,6 +190,7 @@ func TestALossIsReportedWithTheNextSample(t *testing.T) {
 }
 
 func TestARestartUnderTheSameNameAndPortIsNoLoss(t *testing.T) {
+	t.Parallel()
 	scenes(t, []string{"udp classic", "udp stream", "udp reliable", "udp reliable keyed", "tcp"}, func(s *scene) {
 		sub, opts := s.subscriber(nil), &ops.PublisherOptions{Name: "phoenix"}
 		if s.topic.Transport == "udp" {

@@ -28,6 +28,7 @@ func everyKindOfTopic() (kinds []string) {
 }
 
 func TestEveryKindOfTopicDeliversInOrder(t *testing.T) {
+	t.Parallel()
 	mixed := []int{0, 1, 1400, 1400, 3, 9000, 64, 64, 63, 20_000}
 	scenes(t, everyKindOfTopic(), func(s *scene) {
 		s.topic.SampleMaxSize = 200_000
@@ -179,6 +180,7 @@ func TestManyGoroutinesShareOnePublisherAndOneSubscriber(t *testing.T) {
 }
 
 func TestCallsEndWithTheirContext(t *testing.T) {
+	t.Parallel()
 	scenes(t, []string{"classic", "reliable", "tcp", "inprocess", "classic portable"}, func(s *scene) {
 		pub, sub := s.pair()
 		s.fails(errorOf(sub.Next(s.briefly())), context.DeadlineExceeded)

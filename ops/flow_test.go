@@ -177,6 +177,7 @@ func TestTwoCamerasSendAtOnce(t *testing.T) {
 }
 
 func TestMaxRateCapsEveryDelivery(t *testing.T) {
+	t.Parallel()
 	const rate, volume = 1_000_000, 150_000
 	scenes(t, []string{"classic", "stream", "reliable", "tcp", "inprocess"}, func(s *scene) {
 		s.topic.MaxRate, s.topic.SampleMaxSize = rate, megabytes

@@ -100,4 +100,5 @@ func TestKeysChangeWithoutAStop(t *testing.T) {
 	same(s, "heard under the old key", onlyFresh.Stats().Queued, 0)
 	s.ok(os.WriteFile(path, keyfile.Marshal(fresh, old), 0o600))
 	flowUntil("the new key is in use", func() bool { return onlyFresh.Stats().Queued > 0 })
+	same(s, "subscribers that stalled the topic", pub.Stats().Drops[ops.DropSubscriber], 0)
 }

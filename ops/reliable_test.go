@@ -83,6 +83,7 @@ func TestAFullQueueSlowsItsOwnPublisherAndNoOther(t *testing.T) {
 }
 
 func TestASubscriberThatFallsBehindIsDroppedAndToldWhatItMissed(t *testing.T) {
+	t.Parallel()
 	const count, size = 1500, 50_000
 	for name, opts := range map[string]ops.PublisherOptions{"stalled": {StallTimeout: time.Second}, "lagging": {MaxLag: 200}} {
 		t.Run(name, func(t *testing.T) {
@@ -108,6 +109,7 @@ func TestASubscriberThatFallsBehindIsDroppedAndToldWhatItMissed(t *testing.T) {
 }
 
 func TestAKilledSubscriberOfAReliableTopicExpires(t *testing.T) {
+	t.Parallel()
 	s := newScene(t, "udp reliable")
 	sub, tap := s.subscriber(&ops.SubscriberOptions{Name: "killed"}), s.tap()
 	var killed atomic.Bool
@@ -172,6 +174,7 @@ func TestALateJoinerGetsNoOldCommandByDefault(t *testing.T) {
 }
 
 func TestALateJoinerGetsTheLastOfEachKeyAndThenLiveData(t *testing.T) {
+	t.Parallel()
 	scenes(t, []string{"reliable", "reliable msgpack keyed", "udp reliable", "udp-many reliable", "inprocess reliable"}, func(s *scene) {
 		s.topic.HistoryDepth = 2
 		pub := s.publisher(0, nil)
