@@ -27,6 +27,9 @@ type PublisherOptions struct {
 	// MaxLag, if set, lets a subscriber of a reliable topic fall this many
 	// samples behind, and then drops it instead of waiting.
 	MaxLag int
+	// HistoryBytes bounds the memory of a topic's history. Past it the oldest
+	// samples go, with a warning. The default holds 100,000 samples of 200 bytes.
+	HistoryBytes int
 	// Expect names subscribers that must acknowledge each sample of a topic
 	// with useAck, even if they have not been heard from.
 	Expect []string

@@ -51,9 +51,9 @@ func (w *writer) startStream() error {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	o.sender = stream.NewSender(stream.SenderConfig{
-		Config: cfg, FrameSize: w.conn.Info().MaxDatagram, MaxRate: t.MaxRate,
+		Config: cfg, FrameSize: w.frameSize(), MaxRate: t.MaxRate,
 		StallTimeout: w.opts.StallTimeout, MaxLag: uint64(max(w.opts.MaxLag, 0)),
-		HistoryDepth: t.HistoryDepth, Lifespan: t.Lifespan,
+		HistoryDepth: t.HistoryDepth, HistoryBytes: int64(max(w.opts.HistoryBytes, 0)), Lifespan: t.Lifespan,
 	}, w.p.now())
 	o.keys = w.p.watchKeys(t, cfg.Keys, &w.mu, o.sender.SetKeys)
 	o.alarm.init(w.p, o.tick)
@@ -62,6 +62,13 @@ func (w *writer) startStream() error {
 	w.feedback.start()
 	o.serve()
 	return nil
+}
+
+// frameSize is what fits the MTU, less the few bytes that make a frame's checksum
+// cover whole blocks of 16. An odd end costs as much as a kilobyte.
+func (w *writer) frameSize() int {
+	const checksum = 4
+	return (w.conn.Info().MaxDatagram-checksum)&^15 + checksum
 }
 
 func (o *streamOut) add(obj codec.Object) (full bool, err error) {
@@ -151,7 +158,7 @@ func (o *streamOut) send(_ context.Context, all bool) error {
 	if all || w.topic.MaxRate > 0 {
 		o.sender.Flush()
 	}
-	o.sender.SetFrameSize(w.conn.Info().MaxDatagram)
+	o.sender.SetFrameSize(w.frameSize())
 	var failed error
 	for {
 		now := w.p.now()
@@ -272,7 +279,7 @@ func (o *streamOut) event(e stream.Event) {
 	case stream.DroppedSilent, stream.DroppedStalled, stream.DroppedLagging:
 		w.dropSubscriber(e.Name, e.Addr, e.Kind.String())
 	case stream.HistoryFull:
-		w.p.log.Warn("ops: history is full, so its oldest samples give way", "topic", w.topic.Name)
+		w.p.log.Warn("ops: history is full, so its oldest samples give way; see PublisherOptions.HistoryBytes", "topic", w.topic.Name)
 	}
 }
 

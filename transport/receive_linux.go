@@ -26,7 +26,8 @@ type receiver struct {
 	slots    []incoming
 	headers  []mmsghdr
 	packets  []Packet
-	filled   int // slots that the last call used
+	filled   int  // slots that the last call used
+	lone     bool // the last arrival was one short packet
 
 	second   time.Time // when a quiet socket began to count
 	arrivals int
@@ -57,7 +58,11 @@ func (r *receiver) receive() ([]Packet, error) {
 	} else if r.filled == len(r.slots) && r.filled < maxSlots {
 		r.allocate(2*r.filled, fullSlot)
 	}
-	n, errno := transfer(unix.SYS_RECVMMSG, r.fd, r.headers)
+	headers := r.headers
+	if r.filled == 0 && r.lone {
+		headers = headers[:1] // looking for a second would only delay the first
+	}
+	n, errno := transfer(unix.SYS_RECVMMSG, r.fd, headers)
 	if errno != 0 {
 		r.filled = 0
 		return nil, receiveError(errno)
@@ -66,6 +71,7 @@ func (r *receiver) receive() ([]Packet, error) {
 	for i := range n {
 		r.packets[i] = r.unpack(&r.slots[i], &r.headers[i])
 	}
+	r.lone = n == 1 && len(r.packets[0].Data) <= smallSlot
 	return r.packets[:n], nil
 }
 

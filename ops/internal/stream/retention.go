@@ -134,6 +134,10 @@ func (s *Sender) startFor(now time.Duration, j *join) (start, owed uint64) {
 	if i := slices.IndexFunc(s.retention.bursts, func(b burst) bool { return b.at >= ready }); i >= 0 {
 		owed = min(owed, s.retention.bursts[i].first)
 	}
+	// It may have only the present key, and would ask for older frames for ever.
+	if j.next >= s.rekeyed || j.echo != 0 {
+		start = max(start, min(s.rekeyed, s.sent))
+	}
 	return start, owed
 }
 

@@ -35,6 +35,7 @@ type Sender struct {
 	sent                uint64 // the first frame not yet sent
 	backlog, maxBacklog int    // bytes that are cut and not sent
 	flush               bool
+	rekeyed             uint64 // the first frame under the present key
 	pacer               *pacer
 
 	group     group
@@ -106,7 +107,10 @@ func (s *Sender) SetFrameSize(n int) {
 
 // SetKeys replaces the keys of a Sender that has some.
 func (s *Sender) SetKeys(keys []keyfile.Key) {
-	s.setKeys(keys)
+	before := s.own.name
+	if s.setKeys(keys); s.own.name != before {
+		s.rekeyed = s.log.end
+	}
 	for _, t := range s.transfers {
 		t.stream.SetKeys(keys)
 	}
