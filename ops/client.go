@@ -73,6 +73,7 @@ func NewClient[Req Request, Rep Reply](p *Participant, requestTopic, replyTopic 
 	}
 	c := &Client[Req, Rep]{key: cmp.Or(o.Key, rand.Text()[:16]+"-"), lead: make(chan struct{}, 1), waiting: map[string]chan Rep{}}
 	c.lead <- struct{}{}
+	requests.answered = o.Direct
 	c.serial.Store(mathrand.Int64N(1 << 60))
 	if c.pub, err = newPublisher[Req](p, requests, PublisherOptions{Name: o.Name, Key: c.key}); err != nil {
 		return nil, err

@@ -134,6 +134,7 @@ func (p *Participant) openSender(w *writer) (err error) {
 	case !t.dynamic && t.Port == 0:
 		err = errors.New("a publisher's address needs a port")
 	default:
+		o.OneWay = !t.streamed() && !t.answered
 		w.conn, err = p.network.OpenUDP(netip.AddrPort{}, t.fixedPeers(), o)
 	}
 	return err

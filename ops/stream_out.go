@@ -83,7 +83,8 @@ func (o *streamOut) add(obj codec.Object) (full bool, err error) {
 // addUsual adds samples for as long as encodeInPlace takes them.
 func addUsual[T Data](o *streamOut, batch []T) (n int) {
 	room := o.sender.Room()
-	for ok := true; n < len(batch); n++ {
+	for ; n < len(batch); n++ {
+		var ok bool
 		if room, ok = o.encodeInPlace(room, batch[n]); !ok {
 			break
 		}

@@ -26,6 +26,7 @@ type topic struct {
 	config.Topic
 	addr     netip.AddrPort // zero if dynamic or inprocess
 	dynamic  bool           // its peers come from metadata
+	answered bool           // replies come to the publisher's socket
 	unlisted bool           // left out of metadata
 	internal bool           // metadata, acknowledgements or debugging
 }

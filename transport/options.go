@@ -21,6 +21,9 @@ type Options struct {
 	// user's: no warning is due if the system grants less, and tcp keeps the
 	// system's own tuning.
 	QuietBuffers bool
+	// OneWay promises that a Conn which sends to a multicast group will receive
+	// nothing. The system can then keep its route.
+	OneWay bool
 	// HeartbeatPeriod is the time between heartbeats to a tcp peer that speaks
 	// version 2, and HeartbeatTimeout the silence after which it is given up. A
 	// zero period turns both off.

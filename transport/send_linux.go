@@ -23,9 +23,10 @@ const (
 
 // A sender turns packets into sendmmsg calls with UDP_SEGMENT.
 type sender struct {
-	fd       int
-	closed   *atomic.Bool
-	segments int // the most datagrams in one offloaded packet
+	fd        int
+	closed    *atomic.Bool
+	connected netip.AddrPort
+	segments  int // the most datagrams in one offloaded packet
 
 	queue     []outgoing // each within the kernel's limits, and for one peer
 	headers   []mmsghdr
@@ -131,12 +132,15 @@ func (o *outgoing) prepare() mmsghdr {
 
 // sendPlainly makes one sendto call for each datagram of p.
 func (s *sender) sendPlainly(p Packet) {
-	to := newSockaddr(p.Addr)
+	to, size := new(newSockaddr(p.Addr)), uintptr(unix.SizeofSockaddrInet4)
+	if p.Addr == s.connected {
+		to, size = nil, 0
+	}
 	for datagram := range p.Datagrams() {
 		for !s.hopeless {
 			_, _, errno := unix.RawSyscall6(unix.SYS_SENDTO, uintptr(s.fd),
 				uintptr(unsafe.Pointer(unsafe.SliceData(datagram))), uintptr(len(datagram)),
-				unix.MSG_DONTWAIT, uintptr(unsafe.Pointer(&to)), unix.SizeofSockaddrInet4)
+				unix.MSG_DONTWAIT, uintptr(unsafe.Pointer(to)), size)
 			if errno != unix.EAGAIN {
 				s.fail(p.Addr, errno)
 				break

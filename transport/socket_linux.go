@@ -39,8 +39,9 @@ type linuxSocket struct {
 	err       error
 }
 
-// newSystemSocket takes over the descriptor of conn, and closes conn.
-func newSystemSocket(conn *net.UDPConn, n *Network) (socket, error) {
+// newSystemSocket takes over the descriptor of conn, and closes conn. Unless
+// only is zero, it is the usual destination and nothing need be received.
+func newSystemSocket(conn *net.UDPConn, n *Network, only netip.AddrPort) (socket, error) {
 	defer discard(conn)
 	s := &linuxSocket{}
 	err := control(conn, func(fd uintptr) (err error) {
@@ -57,6 +58,10 @@ func newSystemSocket(conn *net.UDPConn, n *Network) (socket, error) {
 		_ = unix.SetsockoptInt(s.fd, unix.SOL_SOCKET, unix.SO_TIMESTAMPNS, 1) // without it Arrived is zero
 	}
 	s.sender = sender{fd: s.fd, closed: &s.closed, segments: n.segments()}
+	// Connecting spares a route look-up for each send. It fails while the link is down.
+	if only.IsValid() && unix.Connect(s.fd, &unix.SockaddrInet4{Addr: only.Addr().As4(), Port: int(only.Port())}) == nil {
+		s.sender.connected = only
+	}
 	s.receiver.fd = s.fd
 	s.attempt = s.try
 	return s, nil

@@ -25,7 +25,7 @@ func Pause(d time.Duration) { time.Sleep(d) }
 // 1 where it has no segmentation offload.
 func OffloadSegments() int { return 1 }
 
-func newSystemSocket(conn *net.UDPConn, _ *Network) (socket, error) {
+func newSystemSocket(conn *net.UDPConn, _ *Network, _ netip.AddrPort) (socket, error) {
 	return newPortableSocket(conn), nil
 }
 

@@ -46,6 +46,7 @@ type udpConn struct {
 	port    uint16     // asked for, or zero
 	// anywhere binds the wildcard address, for unicast by the routing table.
 	anywhere bool
+	only     netip.AddrPort // the group of a one-way sender
 
 	bound       atomic.Pointer[binding]
 	peers       atomic.Pointer[[]netip.AddrPort]
@@ -99,6 +100,9 @@ func (n *Network) OpenUDP(local netip.AddrPort, peers []netip.AddrPort, o Option
 	}
 	c := &udpConn{network: n, link: l, options: o, port: local.Port(), changed: newBell()}
 	c.anywhere = automatic(l.text) && !group.IsValid()
+	if o.OneWay && group.IsValid() {
+		c.only = peers[0]
+	}
 	c.peers.Store(&peers)
 	return n.adopt(c, l)
 }
@@ -168,7 +172,7 @@ func (c *udpConn) bind(state linkState, lastPort uint16) (b binding, err error) 
 	if c.network.portable {
 		b.socket = newPortableSocket(conn)
 	} else {
-		b.socket, err = newSystemSocket(conn, c.network)
+		b.socket, err = newSystemSocket(conn, c.network, c.only)
 	}
 	return b, err
 }
