@@ -1,0 +1,102 @@
+package dht
+
+import (
+	"context"
+	"errors"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/opscast/opscast/internal/cli"
+	"github.com/opscast/opscast/internal/web"
+	"github.com/opscast/opscast/ops"
+	"github.com/opscast/opscast/services/dht/places"
+	"github.com/opscast/opscast/services/dht/server"
+	"github.com/opscast/opscast/services/dht/site"
+	"github.com/opscast/opscast/services/dht/store"
+)
+
+const defaultSubmitRate = 30
+
+// A frontEnd is a server and its site, as both serve and demo run them.
+type frontEnd struct {
+	listen string
+	web    web.Options
+	server server.Options
+	site   site.Options
+}
+
+func (f *frontEnd) addFlags(cmd *cobra.Command) {
+	cmd.Flags().StringVar(&f.listen, "listen", "127.0.0.1:8070", "the site's `address`")
+	cmd.Flags().StringSliceVar(&f.web.Hosts, "host", nil, "a host `name` by which the site may be reached")
+}
+
+// run serves, along with some other parts, until one fails or the command is stopped.
+func (f *frontEnd) run(cmd *cobra.Command, p *ops.Participant, db *store.Store, parts ...func(context.Context) error) error {
+	log := cli.Logger(cmd)
+	f.web.Logger, f.server.Logger, f.site.Logger = log, log, log
+	srv, err := server.New(cmd.Context(), p, db, f.server)
+	if err != nil {
+		return err
+	}
+	listener, err := web.Listen(f.listen, &f.web)
+	if err != nil {
+		return err
+	}
+	group, ctx := errgroup.WithContext(cmd.Context())
+	group.Go(func() error { return listener.Serve(ctx, site.New(srv, f.site)) })
+	for _, part := range append(parts, srv.Run) {
+		group.Go(func() error { return part(ctx) })
+	}
+	cli.Ready(cmd.ErrOrStderr(), listener.URL())
+	return group.Wait()
+}
+
+func serveCommand() *cobra.Command {
+	var d domain
+	var f frontEnd
+	var data, redisURL, mmdb string
+	cmd := &cobra.Command{Use: "serve", Short: "Give crawlers their work, count what they see, and serve the site", Args: cli.Args(0, 0)}
+	d.addFlags(cmd)
+	f.addFlags(cmd)
+	flags := cmd.Flags()
+	flags.StringVar(&data, "data", "opsdht-data", "the `folder` of the embedded database")
+	flags.StringVar(&redisURL, "redis", "", "keep the data in Redis, at a `URL` such as redis://localhost:6379/0 (password: $OPSDHT_REDIS_PASSWORD)")
+	flags.StringVar(&mmdb, "places", "", "an mmdb `file` of cities or countries, to count peers by place")
+	flags.DurationVar(&f.server.Interval, "interval", 10*time.Minute, "the time between crawls of a magnet")
+	flags.IntVar(&f.site.SubmitRate, "submit-rate", defaultSubmitRate, "how many `links` one client may submit a minute; 0 closes submissions")
+	cmd.RunE = func(cmd *cobra.Command, _ []string) (err error) {
+		if flags.Changed("data") && flags.Changed("redis") {
+			return errors.New("give --data or --redis, not both")
+		}
+		if mmdb != "" {
+			if f.server.Locate, err = places.Open(mmdb); err != nil {
+				return err
+			}
+		}
+		p, err := d.join(cmd)
+		if err != nil {
+			return err
+		}
+		defer p.Close() // open orders are handed back to the store
+		var db *store.Store
+		if flags.Changed("redis") {
+			db, err = store.OpenRedis(cmd.Context(), redisURL, os.Getenv("OPSDHT_REDIS_PASSWORD"))
+		} else {
+			db, err = openEmbedded(cmd.Context(), data)
+		}
+		if err != nil {
+			return err
+		}
+		defer db.Close() // every write has been committed
+		return f.run(cmd, p, db)
+	}
+	return cmd
+}
+
+func openEmbedded(ctx context.Context, folder string) (*store.Store, error) {
+	return store.OpenSQLite(ctx, filepath.Join(folder, "dht.db"))
+}
