@@ -1,0 +1,41 @@
+// Package disk writes files that appear whole or not at all.
+package disk
+
+import (
+	"cmp"
+	"crypto/rand"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+)
+
+// Write fills a hidden file in dir, syncs it, and only then gives it the name that
+// choose returns.
+func Write(dir string, mode fs.FileMode, fill func(io.Writer) error, choose func() (string, error)) error {
+	temporary := filepath.Join(dir, ".opsbroker-"+rand.Text())
+	f, err := os.OpenFile(temporary, os.O_CREATE|os.O_EXCL|os.O_WRONLY, mode)
+	if err != nil {
+		return err
+	}
+	defer os.Remove(temporary)
+	if err = fill(f); err == nil {
+		err = f.Sync()
+	}
+	if err := cmp.Or(err, f.Close()); err != nil {
+		return err
+	}
+	name, err := choose()
+	if err != nil {
+		return err
+	}
+	if err := os.Rename(temporary, filepath.Join(dir, name)); err != nil {
+		return err
+	}
+	folder, err := os.Open(dir)
+	if err != nil {
+		return err
+	}
+	_ = folder.Sync() // not every system can sync a folder
+	return folder.Close()
+}

@@ -1,0 +1,129 @@
+package site
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"log/slog"
+	"slices"
+	"time"
+
+	"github.com/opscast/opscast/internal/ctl/ctlenv"
+	"github.com/opscast/opscast/ops/config"
+	"github.com/opscast/opscast/services/broker/internal/entry"
+	"github.com/opscast/opscast/services/broker/internal/store"
+)
+
+// A Replay publishes again what a site has kept of a topic, up to its present end.
+type Replay struct {
+	Domain *config.Domain
+	Topic  *config.Topic
+	Site   string
+	// From and Since, where set, leave out what came before.
+	From  store.Position
+	Since time.Time
+	// Speed is how many times faster than they arrived; 0 is as fast as possible.
+	Speed float64
+	// Subscribers is how many to wait for.
+	Subscribers int
+	Secrecy     Secrecy
+	Logger      *slog.Logger
+
+	// Count is how many samples Run has published, and Next where to go on from.
+	Count int
+	Next  store.Position
+
+	out          *outlet
+	first, began time.Time
+}
+
+// Run publishes the samples. The site's keeper is told, and does not keep them again.
+func (r *Replay) Run(ctx context.Context, conn *store.Conn) (err error) {
+	t, err := conn.OpenKind(ctx, TopicName(r.Site, r.Topic.Name), store.Samples)
+	if err != nil {
+		return err
+	}
+	if r.Next = r.From; !r.Since.IsZero() {
+		if r.Next, err = t.Seek(ctx, r.Since); err != nil {
+			return t.Wrap(err)
+		}
+	}
+	participant, err := join(r.Domain, "opsbroker replay", r.Logger)
+	if err != nil {
+		return err
+	}
+	r.out = newOutlet(participant, r.Topic, func(ctx context.Context, voices []voice) error {
+		data, err := json.Marshal(voices)
+		if err != nil {
+			return err
+		}
+		return conn.Tell(ctx, t.Name, data)
+	})
+	r.out.audience = r.Subscribers
+	return errors.Join(t.Wrap(r.read(ctx, t)), participant.Close())
+}
+
+func (r *Replay) read(ctx context.Context, t *store.Topic) error {
+	reader, err := t.Read(ctx, r.Next)
+	if err != nil {
+		return err
+	}
+	defer reader.Close()
+	for {
+		e, err := reader.TryNext(ctx)
+		if errors.Is(err, store.ErrEnd) || err == nil && e.Seq > t.Last {
+			return nil
+		} else if err != nil {
+			return err
+		}
+		if e.Gap {
+			r.Logger.Warn("retention has removed some of the samples", "topic", t.Name, "before", e.Seq)
+		}
+		_, samples, err := r.Secrecy.unpack(e.Body, t.Name, r.Topic)
+		if err == nil {
+			err = r.play(ctx, &e, samples)
+		}
+		if err != nil {
+			return fmt.Errorf("entry %d: %w", e.Seq, err)
+		}
+	}
+}
+
+func (r *Replay) play(ctx context.Context, e *store.Entry, samples []entry.Sample) error {
+	for i := e.Start(r.Next, len(samples)); i < len(samples); {
+		if samples[i].Received.Before(r.Since) {
+			i++
+			continue
+		}
+		if r.first.IsZero() { // the clock starts once the subscribers are there
+			if err := r.out.use(ctx, samples[i].Origin); err != nil {
+				return err
+			}
+			r.first, r.began = samples[i].Received, time.Now()
+		}
+		if wait := r.due(samples[i]) - time.Since(r.began); wait > 0 {
+			if err := ctlenv.Sleep(ctx, wait); err != nil {
+				return err
+			}
+		}
+		run, elapsed := samples[i:], time.Since(r.began)
+		if later := slices.IndexFunc(run, func(s entry.Sample) bool { return r.due(s) > elapsed }); later >= 0 {
+			run = run[:later]
+		}
+		n, err := r.out.write(ctx, run)
+		i, r.Count = i+n, r.Count+n
+		if r.Next = e.At(i, len(samples)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// due returns how long after the start a sample is to go out.
+func (r *Replay) due(s entry.Sample) time.Duration {
+	if r.Speed == 0 {
+		return 0
+	}
+	return time.Duration(min(float64(s.Received.Sub(r.first))/r.Speed, 1<<62))
+}
