@@ -1,0 +1,9 @@
+// Opsmqtt is an MQTT broker that opens OPS topics to MQTT clients. See docs/mqtt.md.
+package main
+
+import (
+	"github.com/opscast/opscast/internal/cli"
+	"github.com/opscast/opscast/services/mqtt/command"
+)
+
+func main() { cli.Main(command.Root()) }

@@ -1,0 +1,149 @@
+// Package daemon puts a broker together from its configuration, and changes it while it runs.
+package daemon
+
+import (
+	"context"
+	"crypto/rand"
+	"encoding/json"
+	"errors"
+	"log/slog"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"github.com/opscast/opscast/internal/web"
+	"github.com/opscast/opscast/services/mqtt/api"
+	"github.com/opscast/opscast/services/mqtt/broker"
+	"github.com/opscast/opscast/services/mqtt/config"
+	"github.com/opscast/opscast/services/mqtt/engine"
+	"github.com/opscast/opscast/services/mqtt/gateway"
+	"github.com/opscast/opscast/services/mqtt/store"
+)
+
+// A Daemon is a broker with all that its configuration asks for.
+type Daemon struct {
+	load   func() (*config.Config, error)
+	log    *slog.Logger
+	store  *store.Store
+	broker *broker.Broker
+	plan   atomic.Pointer[plan]
+	apiURL string
+
+	ctx     context.Context // ends when the daemon must
+	fail    context.CancelCauseFunc
+	ran     chan error // the result of the broker's Run
+	serving sync.WaitGroup
+
+	mu          sync.Mutex // held while the configuration changes
+	instance    string
+	listeners   map[doorKey]*listener
+	workers     map[string]*running
+	gateway     *gateway.Gateway
+	gatewayPlan *gateway.Plan
+}
+
+// Start starts a broker, which runs until ctx ends. The caller must then Wait.
+// Load gives its configuration, now and at each reload.
+func Start(ctx context.Context, load func() (*config.Config, error), log *slog.Logger) (*Daemon, error) {
+	c, err := load()
+	if err == nil {
+		err = Check(c) // before any folder is made
+	}
+	if err != nil {
+		return nil, err
+	}
+	d := &Daemon{load: load, log: log, ran: make(chan error, 1), listeners: map[doorKey]*listener{}, workers: map[string]*running{}}
+	if d.store, err = store.Open(ctx, c.Data); err != nil {
+		return nil, err
+	}
+	if d.broker, err = broker.New(ctx, d.store, engine.Policy{Limits: c.Limits}, log); err != nil {
+		return nil, errors.Join(err, d.store.Close())
+	}
+	d.ctx, d.fail = context.WithCancelCause(ctx)
+	go func() {
+		err := d.broker.Run()
+		d.fail(nil)
+		d.ran <- err
+	}()
+	if err := d.start(c); err != nil {
+		d.fail(nil)
+		return nil, errors.Join(err, d.Wait())
+	}
+	return d, nil
+}
+
+const settingsName = "daemon"
+
+// settings is what a daemon keeps in its store.
+type settings struct {
+	// Instance is random. It makes the client ids of bridges differ from those of other sites.
+	Instance string
+	Added    api.Additions
+}
+
+func (d *Daemon) start(c *config.Config) error {
+	kept := settings{Instance: "opsmqtt-" + rand.Text()[:8]}
+	text, err := d.store.Setting(d.ctx, settingsName)
+	if text != nil {
+		err = json.Unmarshal(text, &kept)
+	}
+	if d.instance = kept.Instance; err != nil {
+		return err
+	}
+	if err := d.save(kept.Added); err != nil {
+		return err
+	}
+	p, err := newPlan(c, kept.Added, d.instance)
+	if err != nil {
+		return err
+	}
+	if err := d.apply(p); err != nil {
+		return err
+	}
+	if c.API.Address != "" {
+		server, err := web.Listen(c.API.Address, &web.Options{Hosts: c.API.Hosts, MaxBody: 16 << 20, Logger: d.log})
+		if err != nil {
+			return err
+		}
+		d.apiURL = server.URL()
+		d.serveHTTP(server, api.Handler(d.broker, d))
+	}
+	return d.serveControl(c.Data)
+}
+
+func (d *Daemon) save(added api.Additions) error {
+	text, err := json.Marshal(settings{d.instance, added})
+	if err != nil {
+		return err
+	}
+	return d.store.SetSetting(d.ctx, settingsName, text)
+}
+
+// URLs returns where the daemon listens: for clients, and last for the API if that is on.
+func (d *Daemon) URLs() (urls []string) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	for key, l := range d.listeners {
+		urls = append(urls, key.scheme+"://"+l.Addr().String())
+	}
+	if slices.Sort(urls); d.apiURL != "" {
+		urls = append(urls, d.apiURL)
+	}
+	return urls
+}
+
+// Wait returns once the daemon has stopped and stored everything. It stops by itself if its disk fails.
+func (d *Daemon) Wait() error {
+	<-d.ctx.Done()
+	d.mu.Lock()
+	none := &plan{}
+	err := d.acquire(none)
+	d.stopWorkers(none)
+	d.mu.Unlock()
+	d.broker.Close()
+	d.serving.Wait()
+	if cause, ok := errors.AsType[serverError](context.Cause(d.ctx)); ok {
+		err = errors.Join(err, cause)
+	}
+	return errors.Join(err, <-d.ran, d.store.Close())
+}
