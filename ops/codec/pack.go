@@ -6,6 +6,8 @@ import (
 	"unsafe"
 
 	"github.com/vmihailenco/msgpack/v5"
+
+	"github.com/opscast/opscast/ops/internal/packed"
 )
 
 // sink lets the library append to a slice. It never fails, and so neither does an Encoder that writes to it.
@@ -62,8 +64,8 @@ func (p *packer) top(b []byte, t *Type, obj *Base, key string, rest *remainder) 
 
 // replaceKey appends a well-formed body with another key.
 func (p *packer) replaceKey(b, body []byte, key string) []byte {
-	_, pairs, entries := head(body)
-	_, start, end, _ := findEntry(body, keyEntry)
+	_, pairs, entries := packed.Head(body)
+	_, start, end, _ := packed.FindEntry(body, keyEntry)
 	first := len(body) - len(entries)
 	if end > start {
 		pairs--

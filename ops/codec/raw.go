@@ -3,6 +3,8 @@ package codec
 import (
 	"fmt"
 	"math"
+
+	"github.com/opscast/opscast/ops/internal/packed"
 )
 
 // Raw is a top-level object of any class, left as bytes. Relays and tools use
@@ -45,7 +47,7 @@ func (r *Raw) keyInData() ([]byte, error) {
 // decoding it. It reports false if the body is malformed that far.
 func PeekKey(f Format, typeString string, body []byte) (key []byte, ok bool) {
 	if f == MessagePack {
-		key, _, _, ok = findEntry(body, keyEntry)
+		key, _, _, ok = packed.FindEntry(body, keyEntry)
 		return key, ok
 	}
 	if isTagged(typeString) {

@@ -10,6 +10,14 @@ import (
 
 	"github.com/vmihailenco/msgpack/v5"
 	"github.com/vmihailenco/msgpack/v5/msgpcode"
+
+	"github.com/opscast/opscast/ops/internal/packed"
+)
+
+// The map entries that are not fields.
+const (
+	keyEntry  = "$key"
+	typeEntry = "$type"
 )
 
 // source lets the library read from a slice whose position it shares with the unpacker.
@@ -72,8 +80,8 @@ func (u *unpacker) top(body []byte, t *Type, obj *Base) (unknown []byte, pairs i
 }
 
 // expect reads the head of a value of the given shape, and returns its length, or 0 on failure.
-func (u *unpacker) expect(want shape, what string) int {
-	s, n, rest := head(u.left())
+func (u *unpacker) expect(want packed.Shape, what string) int {
+	s, n, rest := packed.Head(u.left())
 	if s != want {
 		u.unexpected(what)
 		return 0
@@ -83,7 +91,7 @@ func (u *unpacker) expect(want shape, what string) int {
 }
 
 func (u *unpacker) unexpected(what string) {
-	if s, _, _ := head(u.left()); s == shapeBad {
+	if s, _, _ := packed.Head(u.left()); s == packed.Bad {
 		u.r.Truncated()
 	} else {
 		u.r.fail(fmt.Errorf("%w: expected %s, but found MessagePack code %#02x", ErrMismatch, what, u.left()[0]))
@@ -91,14 +99,14 @@ func (u *unpacker) unexpected(what string) {
 }
 
 func (u *unpacker) text() []byte {
-	n := u.expect(shapeText, "a string")
+	n := u.expect(packed.Text, "a string")
 	u.pos += n
 	return u.b[u.pos-n : u.pos]
 }
 
 func (u *unpacker) object(t *Type, obj *Base) {
 	r := u.r
-	pairs := u.expect(shapeMap, "a map")
+	pairs := u.expect(packed.Map, "a map")
 	mark, next := len(u.seen), 0
 	u.seen = append(u.seen, make([]bool, len(t.all)+1)...) // the last is for the key
 	for ; pairs > 0 && r.err == nil; pairs-- {
@@ -131,7 +139,7 @@ func (u *unpacker) name(t *Type, likely int) (int, bool) {
 			return likely, true
 		}
 	}
-	name, value, _ := cutText(b)
+	name, value, _ := packed.CutText(b)
 	if string(name) == keyEntry {
 		u.seek(value)
 		return len(t.all), true
@@ -140,7 +148,7 @@ func (u *unpacker) name(t *Type, likely int) (int, bool) {
 		u.seek(value)
 		return i, true
 	}
-	rest, ok := skip(b, 2)
+	rest, ok := packed.Skip(b, 2)
 	if !ok {
 		u.r.Truncated()
 	} else if u.r.depth == 0 && string(name) != typeEntry {
@@ -193,7 +201,7 @@ func (u *unpacker) field(f *field, obj *Base) {
 // array sizes f in obj, and returns the elements that remain to be read.
 func (u *unpacker) array(f *field, obj *Base) (first unsafe.Pointer, n int) {
 	if f.kind == reflect.Uint8 {
-		if data, rest, ok := cutText(u.left()); ok {
+		if data, rest, ok := packed.CutText(u.left()); ok {
 			if first, ok = u.r.elements(f, obj, len(data)); ok {
 				copy(unsafe.Slice((*byte)(first), len(data)), data)
 			}
@@ -201,7 +209,7 @@ func (u *unpacker) array(f *field, obj *Base) (first unsafe.Pointer, n int) {
 			return nil, 0
 		}
 	}
-	n = u.expect(shapeArray, "an array")
+	n = u.expect(packed.Array, "an array")
 	first, _ = u.r.elements(f, obj, n)
 	return first, n
 }
@@ -252,7 +260,7 @@ func (u *unpacker) nested(f *field, p unsafe.Pointer) {
 
 // class looks ahead for the class of the object in a virtual field. It returns nil on failure.
 func (u *unpacker) class(declared *Type) *Type {
-	switch name, start, end, ok := findEntry(u.left(), typeEntry); {
+	switch name, start, end, ok := packed.FindEntry(u.left(), typeEntry); {
 	case !ok:
 		u.unexpected("a map with a class name under " + typeEntry)
 	case end > start:

@@ -28,7 +28,7 @@ func (e *Encoder) packSample(raw *codec.Raw, v *Value) error {
 	more := 0
 	for rest := unknown; len(rest) > 0; more++ {
 		var err error
-		if rest, err = skipPacked(rest, 2); err != nil {
+		if rest, err = skipEntry(rest); err != nil {
 			return inField(unknownMember, err)
 		}
 	}

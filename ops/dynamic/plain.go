@@ -12,8 +12,8 @@ import (
 
 // AppendPackedJSON appends one MessagePack value as JSON, with no schema. Binary
 // data becomes an array of numbers. After an error it returns b as it was.
-func AppendPackedJSON(b, packed []byte) ([]byte, error) {
-	out, rest, err := appendPacked(b, packed, 0)
+func AppendPackedJSON(b, value []byte) ([]byte, error) {
+	out, rest, err := appendPacked(b, value, 0)
 	if err == nil && len(rest) > 0 {
 		err = fmt.Errorf("%d bytes follow the value", len(rest))
 	}

@@ -4,10 +4,11 @@ import (
 	"math"
 
 	"github.com/vmihailenco/msgpack/v5/msgpcode"
+
+	"github.com/opscast/opscast/ops/internal/packed"
 )
 
-// This file splits MessagePack into tokens. The library's own reading allocates
-// whatever length the data declares, so it cannot be given bytes from the network.
+// This file gives meaning to the MessagePack values that package packed finds.
 
 type tokenKind uint8
 
@@ -43,86 +44,63 @@ func (t *token) isText() bool { return t.kind == tokenString || t.kind == tokenB
 
 // read takes the token that b starts with. A count is never above len(rest).
 func (t *token) read(b []byte) (rest []byte, err error) {
-	if len(b) == 0 {
+	shape, n, rest := packed.Head(b)
+	switch shape {
+	case packed.Bad:
 		return nil, errTruncated
+	case packed.Array:
+		*t = token{kind: tokenArray, bits: uint64(n)}
+	case packed.Map:
+		*t = token{kind: tokenMap, bits: uint64(n)}
+	default:
+		t.set(b[0], rest[:n])
+		rest = rest[n:]
 	}
-	code, b := b[0], b[1:]
-	width, ok := t.classify(code)
-	if !ok || len(b) < width {
-		return nil, errTruncated
+	return rest, nil
+}
+
+// set makes t the scalar or string with that code and content.
+func (t *token) set(code byte, content []byte) {
+	switch {
+	case msgpcode.IsFixedNum(code):
+		*t = token{kind: tokenInt, bits: uint64(int8(code))}
+	case msgpcode.IsString(code):
+		*t = token{kind: tokenString, text: content}
+	case msgpcode.IsBin(code):
+		*t = token{kind: tokenBinary, text: content}
+	case msgpcode.IsExt(code):
+		*t = token{kind: tokenExtension, text: content}
+	case code == msgpcode.Nil:
+		*t = token{kind: tokenNil}
+	case code == msgpcode.False, code == msgpcode.True:
+		*t = token{kind: tokenBool, bits: uint64(code - msgpcode.False)}
+	default:
+		t.setNumber(code, content)
 	}
-	for _, c := range b[:width] {
+}
+
+func (t *token) setNumber(code byte, content []byte) {
+	*t = token{kind: tokenInt}
+	for _, c := range content {
 		t.bits = t.bits<<8 | uint64(c)
 	}
-	switch b = b[width:]; {
-	case msgpcode.Int8 <= code && code <= msgpcode.Int64:
-		t.bits = uint64(int64(t.bits<<(64-8*width)) >> (64 - 8*width))
-	case code == msgpcode.Uint64 && t.bits > math.MaxInt64:
+	switch unused := 64 - 8*len(content); {
+	case code == msgpcode.Float:
+		t.kind = tokenFloat
+	case code == msgpcode.Double:
+		t.kind = tokenDouble
+	case code >= msgpcode.Int8:
+		t.bits = uint64(int64(t.bits<<unused) >> unused)
+	case t.bits > math.MaxInt64:
 		t.kind = tokenUint
-	case t.kind == tokenExtension:
-		t.bits++ // its type
 	}
-	switch {
-	case t.kind < tokenString:
-	case t.bits > uint64(len(b)):
+}
+
+// skipEntry passes over one name and value of a map.
+func skipEntry(b []byte) ([]byte, error) {
+	rest, ok := packed.Skip(b, 2)
+	if !ok {
 		return nil, errTruncated
-	case t.kind < tokenArray:
-		t.text, b = b[:t.bits], b[t.bits:]
 	}
-	return b, nil
-}
-
-// classify takes what a code itself says, and returns the width of the number that follows it.
-func (t *token) classify(c byte) (width int, ok bool) {
-	*t = token{}
-	switch {
-	case msgpcode.IsFixedNum(c):
-		t.kind, t.bits = tokenInt, uint64(int8(c))
-	case c < msgpcode.FixedArrayLow:
-		t.kind, t.bits = tokenMap, uint64(c&msgpcode.FixedMapMask)
-	case c < msgpcode.FixedStrLow:
-		t.kind, t.bits = tokenArray, uint64(c&msgpcode.FixedArrayMask)
-	case c < msgpcode.Nil:
-		t.kind, t.bits = tokenString, uint64(c&msgpcode.FixedStrMask)
-	case c < msgpcode.False:
-		return 0, c == msgpcode.Nil
-	case c < msgpcode.Bin8:
-		t.kind, t.bits = tokenBool, uint64(c-msgpcode.False)
-	case c < msgpcode.Ext8:
-		t.kind, width = tokenBinary, 1<<(c-msgpcode.Bin8)
-	case c < msgpcode.Float:
-		t.kind, width = tokenExtension, 1<<(c-msgpcode.Ext8)
-	case c == msgpcode.Float:
-		t.kind, width = tokenFloat, 4
-	case c == msgpcode.Double:
-		t.kind, width = tokenDouble, 8
-	case c < msgpcode.FixExt1:
-		t.kind, width = tokenInt, 1<<((c-msgpcode.Uint8)%4)
-	case c < msgpcode.Str8:
-		t.kind, t.bits = tokenExtension, 1<<(c-msgpcode.FixExt1)
-	case c < msgpcode.Array16:
-		t.kind, width = tokenString, 1<<(c-msgpcode.Str8)
-	case c < msgpcode.Map16:
-		t.kind, width = tokenArray, 2<<(c-msgpcode.Array16)
-	default:
-		t.kind, width = tokenMap, 2<<(c-msgpcode.Map16)
-	}
-	return width, true
-}
-
-// skipPacked passes over n values, in constant memory however they nest.
-func skipPacked(b []byte, n uint64) (rest []byte, err error) {
-	var t token
-	for ; n > 0; n-- {
-		if b, err = t.read(b); err != nil {
-			return nil, err
-		}
-		switch t.kind {
-		case tokenArray:
-			n += t.bits
-		case tokenMap:
-			n += 2 * t.bits
-		}
-	}
-	return b, nil
+	return rest, nil
 }

@@ -7,6 +7,7 @@ import (
 	"github.com/vmihailenco/msgpack/v5/msgpcode"
 
 	"github.com/opscast/opscast/idl"
+	"github.com/opscast/opscast/ops/internal/packed"
 )
 
 // This file reads MessagePack.
@@ -70,7 +71,7 @@ func (d *Decoder) unpackEntry(v *Value, seen []byte, likely int) (next int, err 
 		i, known = c.byKey[string(name.text)]
 	}
 	if !known {
-		if d.in, err = skipPacked(entry, 2); err == nil && d.depth == 0 && string(name.text) != typeEntry {
+		if d.in, err = skipEntry(entry); err == nil && d.depth == 0 && string(name.text) != typeEntry {
 			w := d.newWire(v)
 			w.unknown = append(w.unknown, entry[:len(entry)-len(d.in)]...)
 		}
@@ -180,21 +181,14 @@ func (d *Decoder) unpackNested(v *Value, t *valueType) (err error) {
 
 // packedClass looks ahead for the class of the map in a virtual field.
 func (d *Decoder) packedClass(declared *class) (*class, error) {
-	var head, name token
-	b, err := head.read(d.in)
-	for ; err == nil && head.kind == tokenMap && head.bits > 0; head.bits-- {
-		if value, _ := name.read(b); name.isText() && string(name.text) == typeEntry {
-			if _, err := name.read(value); err != nil {
-				return nil, err
-			}
-			return d.virtualSubclass(name.text, declared)
-		}
-		b, err = skipPacked(b, 2)
+	name, start, end, ok := packed.FindEntry(d.in, typeEntry)
+	if !ok {
+		return nil, mismatch("expected a map with a class name under %s", typeEntry)
 	}
-	if err != nil {
-		return nil, err
+	if end == start {
+		name = []byte(declared.name)
 	}
-	return d.virtualSubclass([]byte(declared.name), declared)
+	return d.virtualSubclass(name, declared)
 }
 
 // virtualSubclass is subclass for a nested object, which its reader must be able to build.
