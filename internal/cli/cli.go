@@ -11,6 +11,7 @@ import (
 	"os"
 	"os/signal"
 	"runtime/debug"
+	"slices"
 	"syscall"
 
 	"github.com/spf13/cobra"
@@ -32,10 +33,24 @@ func Main(root *cobra.Command) {
 		return fmt.Errorf("%w (see %s --help)", err, cmd.CommandPath())
 	})
 	err := root.ExecuteContext(ctx)
-	if err != nil && (ctx.Err() == nil || !errors.Is(err, context.Canceled)) {
+	if err != nil && (ctx.Err() == nil || !onlyStopped(err)) {
 		fmt.Fprintf(os.Stderr, "%s: %s\n", root.Name(), safeLines(err.Error()))
 		os.Exit(1)
 	}
+}
+
+// onlyStopped reports whether an error says no more than that a context ended.
+// What is joined to that, such as a failure to close a file, must still be told.
+func onlyStopped(err error) bool {
+	switch wrapper := err.(type) { //nolint:errorlint // it walks the tree itself
+	case interface{ Unwrap() []error }:
+		return !slices.ContainsFunc(wrapper.Unwrap(), func(err error) bool { return !onlyStopped(err) })
+	case interface{ Unwrap() error }:
+		if inner := wrapper.Unwrap(); inner != nil {
+			return onlyStopped(inner)
+		}
+	}
+	return errors.Is(err, context.Canceled)
 }
 
 // Logger returns the logger of a running command.
@@ -48,7 +63,7 @@ func Logger(cmd *cobra.Command) *slog.Logger {
 }
 
 // Ready prints the line that scripts wait for, once a command is listening.
-func Ready(stderr io.Writer, what string) { fmt.Fprintln(stderr, "ready:", what) }
+func Ready(stderr io.Writer, what string) { fmt.Fprintln(stderr, "ready:", Safe(what)) }
 
 // Domain holds the flags --config and --domain.
 type Domain struct{ Config, ID string }
