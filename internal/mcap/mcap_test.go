@@ -140,6 +140,21 @@ func TestChannelLimit(t *testing.T) {
 	}
 }
 
+// An index may name the same record any number of times.
+func TestASmallFileCannotFillMemory(t *testing.T) {
+	var file bytes.Buffer
+	w, err := NewWriter(&file, "", "")
+	err = cmp.Or(err, w.WriteMetadata(Metadata{Name: string(make([]byte, 1<<20))}))
+	w.metadataIndex = bytes.Repeat(builder{}.record(opMetadataIndex, w.metadataIndex[prefixSize:][:16]), 300)
+	if err = cmp.Or(err, w.Close()); err != nil {
+		t.Fatal(err)
+	}
+	r, _, err := readAll(file.Bytes(), 0, math.MaxUint64)
+	if err != nil || len(r.Metadata) > maxNotesSize>>20 || len(r.Damage) == 0 || !errors.Is(r.Damage[0].Err, errTooMany) {
+		t.Errorf("kept %d records, with %d damaged: %v", len(r.Metadata), len(r.Damage), err)
+	}
+}
+
 func FuzzReader(f *testing.F) {
 	file, _, ends := sample(f)
 	f.Add(file)

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"iter"
 	"slices"
+	"unsafe"
 )
 
 // maxOpenSize bounds the chunks that overlap in time, which are open together.
@@ -24,6 +25,11 @@ type entry struct {
 	start, end uint32
 }
 
+// memory counts all that c holds, which after reuse can be far more than its chunk.
+func (c *cursor) memory() int64 {
+	return int64(cap(c.records)) + int64(cap(c.entries))*int64(unsafe.Sizeof(entry{}))
+}
+
 func (c *cursor) message(e entry) Message {
 	b := c.records[e.start:e.end:e.end]
 	return Message{Channel: le.Uint16(b), Sequence: le.Uint32(b[2:]), Time: e.time, Data: b[messageSize:]}
@@ -40,8 +46,10 @@ func (r *Reader) load(ref *chunkRef, c *cursor) (err error) {
 		if op == opMessage && len(p.b) >= messageSize {
 			end := len(c.records) - len(records.b)
 			c.entries = append(c.entries, entry{le.Uint64(p.b[6:]), uint32(end - len(p.b)), uint32(end)})
-		} else if r.note(op, &p); op == opMessage || p.bad || records.bad {
+		} else if op == opMessage || op == opMetadata || records.bad {
 			return fmt.Errorf("a record in a chunk is %w", errMalformed)
+		} else if err := r.note(op, &p); err != nil {
+			return fmt.Errorf("a record in a chunk is %w", err)
 		}
 	}
 	byTime := func(a, b entry) int { return cmp.Compare(a.time, b.time) }
@@ -77,7 +85,7 @@ type merge struct {
 	r       *Reader
 	waiting []*chunkRef
 	open    []*cursor
-	size    int
+	size    int64
 	spare   *cursor
 }
 
@@ -97,7 +105,7 @@ func (m *merge) Swap(i, j int) { m.open[i], m.open[j] = m.open[j], m.open[i] }
 func (m *merge) Push(c any)    { m.open = append(m.open, c.(*cursor)) }
 func (m *merge) Pop() any {
 	m.spare, m.open = m.open[len(m.open)-1], m.open[:len(m.open)-1]
-	m.size -= len(m.spare.records)
+	m.size -= m.spare.memory()
 	return nil
 }
 
@@ -128,7 +136,7 @@ func (m *merge) fill() {
 }
 
 func (m *merge) add(ref *chunkRef) error {
-	if int64(m.size) > maxOpenSize {
+	if m.size > maxOpenSize {
 		return fmt.Errorf("over %d GiB of chunks overlap in time", maxOpenSize>>30)
 	}
 	if m.spare == nil {
@@ -137,7 +145,7 @@ func (m *merge) add(ref *chunkRef) error {
 	if err := m.r.load(ref, m.spare); err != nil || len(m.spare.entries) == 0 {
 		return err
 	}
-	m.size += len(m.spare.records)
+	m.size += m.spare.memory()
 	heap.Push(m, m.spare)
 	m.spare = nil
 	return nil

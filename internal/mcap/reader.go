@@ -10,6 +10,10 @@ import (
 	"github.com/klauspost/compress/zstd"
 )
 
+// maxNotesSize bounds the schemas, channels and metadata of a file, which are all
+// kept. Compression, or an index that repeats itself, fits any amount in a small file.
+const maxNotesSize = 256 << 20
+
 // ErrNotMCAP means that a file has nothing of the format in it.
 var ErrNotMCAP = errors.New("not an MCAP file")
 
@@ -19,6 +23,7 @@ var ErrCutShort = errors.New("cut short")
 var (
 	errMalformed = errors.New("malformed")
 	errTooLarge  = fmt.Errorf("over the limit of %d MiB", maxRecordSize>>20)
+	errTooMany   = fmt.Errorf("past the limit of %d MiB of schemas, channels and metadata", maxNotesSize>>20)
 )
 
 // Damage is a part of a file that could not be read.
@@ -47,6 +52,7 @@ type Reader struct {
 	chunks []*chunkRef
 	zstd   *zstd.Decoder
 	stored []byte
+	noted  int // bytes of the schemas, channels and metadata that are kept
 }
 
 // A chunkRef is the place of a chunk with messages.
@@ -144,7 +150,9 @@ func (r *Reader) parseSummary(b []byte) error {
 				r.Damage = append(r.Damage, Damage{Offset: offset, Length: length, Err: fmt.Errorf("metadata is %w", err)})
 			}
 		default:
-			r.note(op, &p)
+			if err := r.note(op, &p); err != nil {
+				return err
+			}
 		}
 		if p.bad || records.bad {
 			return errMalformed
@@ -164,28 +172,42 @@ func (r *Reader) readNote(offset, length int64) error {
 	}
 	whole := parser{b: b}
 	op, p := whole.record()
-	if r.note(op, &p); p.bad || whole.bad {
+	if whole.bad {
 		return errMalformed
 	}
-	return nil
+	return r.note(op, &p)
 }
 
 // note keeps the first sound copy of a schema or channel, and all metadata.
-func (r *Reader) note(op byte, p *parser) {
+func (r *Reader) note(op byte, p *parser) error {
+	size, peek := len(p.b), *p
+	switch id := peek.u16(); {
+	case op != opSchema && op != opChannel && op != opMetadata:
+		return nil
+	case op == opSchema && (id == 0 || r.Schemas[id] != nil), op == opChannel && r.Channels[id] != nil:
+		return nil
+	case size > maxNotesSize-r.noted:
+		return errTooMany
+	}
 	switch op {
 	case opSchema:
-		if s := p.schema(); !p.bad && s.ID != 0 && r.Schemas[s.ID] == nil {
+		if s := p.schema(); !p.bad {
 			r.Schemas[s.ID] = s
 		}
 	case opChannel:
-		if c := p.channel(); !p.bad && r.Channels[c.ID] == nil {
+		if c := p.channel(); !p.bad {
 			r.Channels[c.ID] = c
 		}
-	case opMetadata:
+	default:
 		if m := (Metadata{Name: p.str(), Values: p.dict()}); !p.bad {
 			r.Metadata = append(r.Metadata, m)
 		}
 	}
+	if p.bad {
+		return errMalformed
+	}
+	r.noted += size
+	return nil
 }
 
 // unpack returns the checked records of a chunk, in buf's memory if they fit.
