@@ -118,12 +118,12 @@ func (c *call) exchange(cmd *cobra.Command, p *ops.Participant, replies *config.
 	if err := c.printer.prepare(cmd, c.schema, []*ctlenv.Watched{watched}); err != nil {
 		return err
 	}
-	if connected(c.topic) || c.topic.Delivery == config.Reliable {
+	if ctlenv.Connected(c.topic) || c.topic.Delivery == config.Reliable {
 		if err := c.await(cmd.Context(), 1, c.timeout); err != nil {
 			return err
 		}
 	}
-	if connected(replies) { // the server must hear of us, or we of it
+	if ctlenv.Connected(replies) { // the server must hear of us, or we of it
 		if err := ctlenv.Sleep(cmd.Context(), ctlenv.SettleTime); err != nil {
 			return err
 		}

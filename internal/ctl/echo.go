@@ -10,10 +10,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/opscast/opscast/idl"
 	"github.com/opscast/opscast/internal/cli"
 	"github.com/opscast/opscast/internal/ctl/ctlenv"
-	"github.com/opscast/opscast/ops/dynamic"
 )
 
 // quietTime is how long echo waits before it wonders aloud why nothing comes.
@@ -61,18 +59,8 @@ Echo only watches: no publisher waits for it.`,
 	return cmd
 }
 
-// loadSchema reads the IDL, with the protocol's own classes if one of the named
-// topics needs them. It returns nil if there is none.
-func loadSchema(env *ctlenv.Env, topics ...string) (*idl.Schema, error) {
-	schema, err := env.LoadSchema()
-	if err == nil && slices.ContainsFunc(topics, ctlenv.IsProtocolTopic) {
-		return dynamic.WithProtocol(schema)
-	}
-	return schema, err
-}
-
 func (e *echo) run(cmd *cobra.Command, patterns []string) error {
-	schema, err := loadSchema(e.env, patterns...)
+	schema, err := e.env.LoadSchema(patterns...)
 	if err != nil {
 		return err
 	}
@@ -90,7 +78,7 @@ func (e *echo) run(cmd *cobra.Command, patterns []string) error {
 		ctx, cancel = context.WithTimeout(ctx, e.timeout)
 		defer cancel()
 	}
-	cli.Ready(cmd.ErrOrStderr(), cli.Safe(w.String()))
+	cli.Ready(cmd.ErrOrStderr(), w.String())
 	quiet := time.AfterFunc(quietTime, func() {
 		if e.printed.Load() == 0 {
 			ctlenv.Notef(cmd, "no sample yet%s", whyQuiet(w))

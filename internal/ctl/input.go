@@ -57,6 +57,10 @@ type recordReader struct {
 	*bufio.Scanner
 	// line and lastLine are where the current record starts and ends.
 	line, lastLine int
+	// column is where it starts in its line, and offset how far splitting has come in a line.
+	column, offset int
+	// broken is where the last record started that was not JSON, until one starts no further in.
+	broken struct{ line, column int }
 
 	// How far the record that is being split has been scanned.
 	scanned          int
@@ -80,9 +84,33 @@ func (r *recordReader) where() string {
 	return fmt.Sprintf("line %d", r.line)
 }
 
+// refused notes that the current record was not sent. If it is not even JSON,
+// its end was only a guess.
+func (r *recordReader) refused() {
+	if r.broken.line == 0 && !json.Valid(r.Bytes()) {
+		r.broken.line, r.broken.column = r.line, r.column
+	}
+}
+
+// stray refuses a record that is indented under a broken one, since an object
+// from inside that one could pass for a sample.
+func (r *recordReader) stray() error {
+	if r.broken.line == 0 {
+		return nil
+	}
+	return fmt.Errorf("it lies within the broken object of line %d", r.broken.line)
+}
+
+func (r *recordReader) pass(text []byte) {
+	if i := bytes.LastIndexByte(text, '\n'); i >= 0 {
+		r.lastLine, r.offset, text = r.lastLine+bytes.Count(text, []byte{'\n'}), 0, text[i+1:]
+	}
+	r.offset += len(text)
+}
+
 func (r *recordReader) split(data []byte, atEOF bool) (advance int, record []byte, err error) {
 	gap := len(data) - len(bytes.TrimLeft(data, " \t\r\n,[]"))
-	r.lastLine += bytes.Count(data[:gap], []byte{'\n'})
+	r.pass(data[:gap])
 	if data = data[gap:]; len(data) == 0 {
 		return gap, nil, nil
 	}
@@ -94,7 +122,10 @@ func (r *recordReader) split(data []byte, atEOF bool) (advance int, record []byt
 		end = len(data)
 	}
 	record = bytes.TrimRight(data[:end], " \t\r\n")
-	r.line, r.lastLine = r.lastLine, r.lastLine+bytes.Count(record, []byte{'\n'})
+	if r.line, r.column = r.lastLine, r.offset; r.column <= r.broken.column {
+		r.broken.line = 0
+	}
+	r.pass(record)
 	r.scanned, r.open, r.quoted, r.escaping = 0, r.open[:0], false, false
 	return gap + len(record), record, nil
 }
@@ -112,7 +143,7 @@ func (r *recordReader) scan(data []byte) int {
 			r.quoted, r.escaping = r.escaping || c != '"', !r.escaping && c == '\\'
 		case c == '"':
 			r.quoted = true
-		case c == '{' && i > 0 && data[i-1] == '\n' && r.previous != ':' && r.open[len(r.open)-1] != '[':
+		case c == '{' && i > 0 && data[i-1] == '\n' && !r.wantsValue():
 			return i // no object can stand here, so the line before was cut short
 		case c == '{' || c == '[':
 			r.open = append(r.open, c)
@@ -125,6 +156,10 @@ func (r *recordReader) scan(data []byte) int {
 	}
 	r.scanned = len(data)
 	return -1
+}
+
+func (r *recordReader) wantsValue() bool {
+	return r.previous == ':' || r.previous == '[' || r.previous == ',' && r.open[len(r.open)-1] == '['
 }
 
 // dataOf returns the data of a line that echo printed, or else the record itself.

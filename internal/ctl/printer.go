@@ -110,7 +110,7 @@ func (p *printer) appendJSON(b []byte, topic string, s *ctlenv.Sample, v *view) 
 	case v.plain != nil:
 		b = append(append(b, `,"data":`...), v.plain...)
 	case v.value.Class() == "":
-		b = dynamic.AppendString(append(b, `,"type":`...), className(s.Data))
+		b = dynamic.AppendString(append(b, `,"type":`...), ctlenv.ClassOf(s.Data.TypeString))
 		b = dynamic.AppendString(append(b, `,"key":`...), s.Data.Key)
 		b = strconv.AppendInt(append(b, `,"size":`...), int64(len(s.Data.Data)), 10)
 		if v.err != nil {

@@ -94,15 +94,15 @@ func (p *pub) run(cmd *cobra.Command, args []string) error {
 
 // gather gives subscribers time to appear.
 func (p *pub) gather(cmd *cobra.Command) error {
-	if p.wait == 0 && !connected(p.topic) {
+	if p.wait == 0 && !ctlenv.Settles(p.topic) {
 		return nil
 	}
-	cli.Ready(cmd.ErrOrStderr(), "waiting for subscribers of "+cli.Safe(p.topic.Name))
+	cli.Ready(cmd.ErrOrStderr(), "waiting for subscribers of "+p.topic.Name)
 	if p.wait > 0 {
 		return p.await(cmd.Context(), int(p.wait), p.timeout)
 	}
 	err := ctlenv.Sleep(cmd.Context(), ctlenv.SettleTime)
-	if err == nil && p.pub.Stats().Subscribers == 0 {
+	if err == nil && ctlenv.Connected(p.topic) && p.pub.Stats().Subscribers == 0 {
 		ctlenv.Notef(cmd, "%s has no subscriber, so its samples go nowhere; --wait 1 waits for one", p.topic.Name)
 	}
 	return err
@@ -112,9 +112,9 @@ func (p *pub) sendAll(cmd *cobra.Command, input io.Reader) error {
 	ctx := cmd.Context()
 	records := newRecordReader(input)
 	for records.Scan() && ctx.Err() == nil {
-		v, refusal := p.parse(records.Bytes())
+		refusal := records.stray()
 		if refusal == nil {
-			refusal = p.enc.Encode(&p.raw, v)
+			refusal = p.encode(records.Bytes())
 		}
 		if refusal == nil {
 			if refusal = p.send(ctx); !errors.Is(refusal, ops.ErrTooLarge) && refusal != nil {
@@ -123,6 +123,7 @@ func (p *pub) sendAll(cmd *cobra.Command, input io.Reader) error {
 		}
 		if refusal != nil {
 			p.refused++
+			records.refused()
 			ctlenv.Notef(cmd, "%s: %v", records.where(), refusal)
 		}
 	}
@@ -130,6 +131,14 @@ func (p *pub) sendAll(cmd *cobra.Command, input io.Reader) error {
 		return fmt.Errorf("after %s: %w", records.where(), err)
 	}
 	return nil
+}
+
+func (p *pub) encode(record []byte) error {
+	v, err := p.parse(record)
+	if err != nil {
+		return err
+	}
+	return p.enc.Encode(&p.raw, v)
 }
 
 func (p *pub) send(ctx context.Context) error {

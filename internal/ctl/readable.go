@@ -2,13 +2,11 @@ package ctl
 
 import (
 	"fmt"
-	"strings"
 	"unicode/utf8"
 
 	"github.com/opscast/opscast/idl"
 	"github.com/opscast/opscast/internal/cli"
 	"github.com/opscast/opscast/internal/ctl/ctlenv"
-	"github.com/opscast/opscast/ops/codec"
 	"github.com/opscast/opscast/ops/dynamic"
 )
 
@@ -22,12 +20,6 @@ const (
 	inlineWidth = 72
 )
 
-// className returns the most derived class of a sample.
-func className(raw *codec.Raw) string {
-	name, _, _ := strings.Cut(strings.TrimLeft(raw.TypeString, "0 "), " ")
-	return name
-}
-
 // appendText appends a sample for people: a heading, and then a line for each field.
 func (p *printer) appendText(b []byte, topic string, s *ctlenv.Sample, v *view) []byte {
 	b = s.Received.AppendFormat(b, "15:04:05.000")
@@ -36,7 +28,7 @@ func (p *printer) appendText(b []byte, topic string, s *ctlenv.Sample, v *view) 
 		b = fmt.Appendf(b, " key %q", s.Data.Key)
 	}
 	if len(p.fields) == 0 || v.value.Class() == "" {
-		b = fmt.Appendf(b, " %s, %s from ", cli.Safe(className(s.Data)), cli.Count(len(s.Data.Data), "byte"))
+		b = fmt.Appendf(b, " %s, %s from ", cli.Safe(ctlenv.ClassOf(s.Data.TypeString)), cli.Count(len(s.Data.Data), "byte"))
 		if s.Publisher != "" {
 			b = fmt.Appendf(b, "%q at ", s.Publisher)
 		}

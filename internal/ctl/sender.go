@@ -27,7 +27,7 @@ type sender struct {
 	dec    *dynamic.Decoder
 	enc    *dynamic.Encoder
 	raw    codec.Raw
-	pub    *ops.Publisher[*codec.Raw]
+	pub    *ctlenv.Publisher
 }
 
 func (s *sender) addFlags(cmd *cobra.Command) {
@@ -44,7 +44,7 @@ func (s *sender) load(env *ctlenv.Env, topic string) (err error) {
 	if s.topic, err = s.domain.Topic(topic); err != nil {
 		return err
 	}
-	if s.schema, err = loadSchema(env, topic); err != nil {
+	if s.schema, err = env.LoadSchema(topic); err != nil {
 		return err
 	}
 	if s.schema == nil {
@@ -80,21 +80,15 @@ func (s *sender) printTemplate(cmd *cobra.Command) error {
 
 // open joins the domain and makes the publisher. The caller closes the participant.
 func (s *sender) open(cmd *cobra.Command) (*ops.Participant, error) {
-	if s.topic.Transport == config.InProcess {
-		return nil, fmt.Errorf("topic %s: it is inprocess, so no other program can get its samples", s.topic.Name)
-	}
 	p, err := ctlenv.JoinDomain(cmd, s.domain)
 	if err != nil {
 		return nil, err
 	}
-	if s.pub, err = ops.NewPublisher[*codec.Raw](p, s.topic.Name, &s.opts); err != nil {
+	if s.pub, err = ctlenv.NewPublisher(p, s.topic, &s.opts); err != nil {
 		return nil, errors.Join(err, p.Close())
 	}
 	return p, nil
 }
-
-// connected reports whether a topic's publishers send only to subscribers that they know.
-func connected(t *config.Topic) bool { return t.Dynamic() || t.Transport == config.TCP }
 
 // await waits for n subscribers. A timeout of 0 means for ever.
 func (s *sender) await(ctx context.Context, n int, timeout time.Duration) error {

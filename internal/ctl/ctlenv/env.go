@@ -53,16 +53,19 @@ func (e *Env) LoadDomain() (*config.Domain, error) {
 	return d, err
 }
 
-// LoadSchema reads the IDL. Without --idl it returns nil, and no error.
-func (e *Env) LoadSchema() (*idl.Schema, error) {
+// LoadSchema reads the IDL, and the protocol's own if one of the named topics
+// needs that. With neither it returns nil, and no error.
+func (e *Env) LoadSchema(topics ...string) (*idl.Schema, error) {
 	if len(e.IDL) == 0 {
-		return nil, nil
+		return schemaFor(nil, topics...)
 	}
 	schema, err := idl.Load(e.IDL...)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, fmt.Errorf("--idl: %w", err)
+	} else if err != nil {
+		return nil, err
 	}
-	return schema, err
+	return schemaFor(schema, topics...)
 }
 
 // JoinDomain joins a domain under the command's name.

@@ -2,10 +2,13 @@ package ctlenv
 
 import (
 	"fmt"
+	"slices"
+	"strings"
 
 	"github.com/opscast/opscast/idl"
 	"github.com/opscast/opscast/idl/suggest"
 	"github.com/opscast/opscast/ops/config"
+	"github.com/opscast/opscast/ops/dynamic"
 )
 
 // CheckType says why samples of a topic cannot be read with a schema, if they cannot.
@@ -29,4 +32,19 @@ func CheckType(schema *idl.Schema, t *config.Topic) error {
 		return fmt.Errorf("topic %s: its dataType must be %s, the //@wirename of %s", t.Name, class.WireName, t.DataType)
 	}
 	return nil
+}
+
+// ClassOf returns the most derived class in a type string, which may start with a version tag.
+func ClassOf(typeString string) string {
+	name, _, _ := strings.Cut(strings.TrimLeft(typeString, "0 "), " ")
+	return name
+}
+
+// schemaFor adds the protocol's own classes to a schema if one of the named
+// topics needs them. The schema may be nil, and so may the result.
+func schemaFor(schema *idl.Schema, topics ...string) (*idl.Schema, error) {
+	if slices.ContainsFunc(topics, IsProtocolTopic) {
+		return dynamic.WithProtocol(schema)
+	}
+	return schema, nil
 }

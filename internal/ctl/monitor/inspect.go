@@ -156,7 +156,7 @@ func (b *browser) add(v dynamic.Value, path, name string, depth int) {
 			r.Text += "…"
 		}
 	default:
-		r.Text = strings.Trim(v.String(), `"`) // JSON has NaN and its kin in quotes
+		r.Text = v.String()
 	}
 	if b.rows = append(b.rows, r); r.Open {
 		b.children(v, path, depth+1)
