@@ -90,7 +90,7 @@ func (e *exporter) writeCSV(out io.Writer, t *table) error {
 			if v.Type().Kind == idl.String {
 				row[column] = e.textCell(v.String())
 			} else {
-				row[column] = strings.Trim(v.String(), `"`) // JSON has NaN and its kin in quotes
+				row[column] = v.String()
 			}
 		})
 		return w.Write(row)

@@ -61,6 +61,9 @@ type exporter struct {
 }
 
 func export(cmd *cobra.Command, env *ctlenv.Env, path string, patterns []string, opts *exportOptions) error {
+	if opts.output == "-" {
+		opts.output = ""
+	}
 	r, err := open(path)
 	if err != nil {
 		return err
@@ -100,6 +103,8 @@ func (e *exporter) plan() (write func(io.Writer) error, err error) {
 		return nil, fmt.Errorf("there is no format %q; choose jsonl, csv or mcap", format)
 	case format != "csv" && len(e.opts.fields) > 0:
 		return nil, errors.New("--field is for CSV")
+	case format == "csv" && e.opts.json:
+		return nil, errors.New("--json is for MCAP")
 	case e.schema == nil && (format != "mcap" || e.opts.json):
 		return nil, fmt.Errorf("%s does not carry its types: give --idl", e.chosen.r.file.Name())
 	case format == "mcap" && e.terminal:

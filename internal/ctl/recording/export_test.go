@@ -104,6 +104,16 @@ func TestExportAndReplayRefusals(t *testing.T) {
 	}
 }
 
+func TestNamesInARecordingStayText(t *testing.T) {
+	b := newBench(t)
+	path := writeRecording(t, b, func(add func(topic, publisher string, at time.Duration, data codec.Object)) {
+		add("Scalars", "\u009b2J", 0, &kit.Scalars{})
+	})
+	for _, args := range [][]string{{"info", path}, {"info", path, "--json"}, {"export", path, "-o", "-"}} {
+		ctltest.Contains(t, b.Run(args...).Stdout.String(), `\u009b2J`)
+	}
+}
+
 func TestDamagedRecording(t *testing.T) {
 	b := newBench(t)
 	path := writeRecording(t, b, func(add func(topic, publisher string, at time.Duration, data codec.Object)) {
@@ -123,7 +133,7 @@ func TestDamagedRecording(t *testing.T) {
 		}
 		b.Fail("damaged", "info", path, "--verify")
 		b.Fail("damaged", "export", path, "-o", b.Path("mended.mcap"), "--force")
-		ctltest.Contains(t, b.Run("info", b.Path("mended.mcap"), "--verify", "--json").Stdout.String(), `"samples":2,`, `"indexed":true`)
+		ctltest.Contains(t, b.Run("info", b.Path("mended.mcap"), "--verify", "--json").Stdout.String(), `"samples": 2,`, `"indexed": true`)
 	}
 }
 

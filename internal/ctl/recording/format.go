@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	"github.com/opscast/opscast/idl"
+	"github.com/opscast/opscast/internal/ctl/ctlenv"
 	"github.com/opscast/opscast/internal/mcap"
 	"github.com/opscast/opscast/ops/codec"
 )
@@ -57,15 +58,7 @@ func (s *sample) id() int64 { return int64(s.idHigh)<<32 | int64(s.idLow) }
 
 func (s *sample) raw() codec.Raw { return codec.Raw{Format: s.format, Header: s.header, Data: s.data} }
 
-// class returns the sample's own class, the first in the type string.
-func (o *origin) class() string {
-	for name := range strings.FieldsSeq(o.header.TypeString) {
-		if name[0] < '0' || name[0] > '9' { // which would be the version tag
-			return name
-		}
-	}
-	return ""
-}
+func (o *origin) class() string { return ctlenv.ClassOf(o.header.TypeString) }
 
 // escape makes valid UTF-8, as MCAP requires, of any bytes.
 func escape(text string) string {

@@ -1,7 +1,6 @@
 package recording
 
 import (
-	"encoding/json"
 	"fmt"
 	"io"
 	"maps"
@@ -56,7 +55,7 @@ func infoCommand(env *ctlenv.Env) *cobra.Command {
 				}
 			}
 			if s := r.summary(); asJSON {
-				err = json.NewEncoder(cmd.OutOrStdout()).Encode(s)
+				err = cli.PrintJSON(cmd, s)
 			} else {
 				err = s.print(cmd.OutOrStdout())
 			}
@@ -66,7 +65,7 @@ func infoCommand(env *ctlenv.Env) *cobra.Command {
 			return r.reportDamage(cmd)
 		},
 	})
-	cmd.Args = cobra.MatchAll(cmd.Args, cobra.MaximumNArgs(1))
+	cmd.Args = cli.Args(1, 1)
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
 	cmd.Flags().BoolVar(&verify, "verify", false, "read and check every sample, rather than trust the index")
 	return cmd

@@ -9,6 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/opscast/opscast/idl"
 	"github.com/opscast/opscast/internal/cli"
 	"github.com/opscast/opscast/internal/ctl/ctlenv"
 	"github.com/opscast/opscast/ops/config"
@@ -38,7 +39,7 @@ anywhere. A recorder that is killed, or fills the disk, leaves a readable file.`
 		RunE: func(cmd *cobra.Command, args []string) error { return record(cmd, env, args[0], args[1:], &opts) },
 	}
 	flags := cmd.Flags()
-	flags.Uint64Var(&opts.count, "count", 0, "stop after `N` samples")
+	flags.Uint64VarP(&opts.count, "count", "n", 0, "stop after `N` samples")
 	flags.DurationVar(&opts.duration, "duration", 0, "stop after this long, such as 90s")
 	flags.BoolVar(&opts.force, "force", false, "overwrite the file if it exists")
 	flags.BoolVar(&opts.json, "json", false, "also write each topic as JSON, which MCAP viewers can plot")
@@ -49,7 +50,7 @@ anywhere. A recorder that is killed, or fills the disk, leaves a readable file.`
 }
 
 func record(cmd *cobra.Command, env *ctlenv.Env, path string, patterns []string, opts *recordOptions) error {
-	schema, err := env.LoadSchema()
+	schema, err := env.LoadSchema(patterns...)
 	switch {
 	case err != nil:
 		return err
@@ -80,9 +81,7 @@ func record(cmd *cobra.Command, env *ctlenv.Env, path string, patterns []string,
 	if err != nil {
 		return err
 	}
-	if schema == nil {
-		ctlenv.Notef(cmd, "without --idl the recording can be replayed, but needs the IDL beside it to be exported")
-	}
+	noteMissingTypes(cmd, watch, schema)
 
 	ctx, stop := context.WithCancel(cmd.Context())
 	defer stop()
@@ -98,6 +97,20 @@ func record(cmd *cobra.Command, env *ctlenv.Env, path string, patterns []string,
 	}
 	ctlenv.Notef(cmd, "recorded %s", r)
 	return nil
+}
+
+// noteMissingTypes says now what would otherwise show only at an export, perhaps years later.
+func noteMissingTypes(cmd *cobra.Command, watch *ctlenv.Watch, schema *idl.Schema) {
+	const consequence = "the recording can be replayed, but needs the IDL beside it to be exported"
+	if schema == nil {
+		ctlenv.Notef(cmd, "without --idl %s", consequence)
+		return
+	}
+	for _, t := range watch.Topics {
+		if err := ctlenv.CheckType(schema, t.Topic); err != nil {
+			ctlenv.Notef(cmd, "%v; %s", err, consequence)
+		}
+	}
 }
 
 func encrypted(t *ctlenv.Watched) bool { return t.KeyFile != "" }

@@ -17,6 +17,7 @@ import (
 	"github.com/opscast/opscast/internal/opstest"
 	"github.com/opscast/opscast/ops"
 	"github.com/opscast/opscast/ops/codec"
+	"github.com/opscast/opscast/ops/keyfile"
 )
 
 // listen subscribes to topics, and returns a function that takes the next n
@@ -129,6 +130,43 @@ func TestReplayOfAPartInALoop(t *testing.T) {
 	job.Interrupt()
 }
 
+// Stock OPS may send more than sampleMaxSize, and the recorder takes it.
+func TestReplayOfASampleOverSampleMaxSize(t *testing.T) {
+	t.Parallel()
+	b := newBench(t, ctltest.Topic{Name: "Small", Type: "kit.Blob", XML: "<sampleMaxSize>70000</sampleMaxSize>"})
+	path := writeRecording(t, b, func(add func(topic, publisher string, at time.Duration, data codec.Object)) {
+		add("Small", "", 0, &kit.Blob{Body: make([]byte, 80_000)})
+	})
+	job := b.Start("replay", path, "--wait", "1") // it is ready before it has a subscriber
+	if next := listen(t, b, "Small"); job.Wait() != nil || !slices.Equal(next("Small", 1), contents(t, path)) {
+		t.Errorf("the sample was not replayed: %v", job.Wait())
+	}
+}
+
+func TestRecordSaysWhatTheFileLacks(t *testing.T) {
+	t.Parallel()
+	b := newBench(t, ctltest.Topic{Name: "Secret", Type: "kit.Scalars", XML: ctltest.Encrypted})
+	job := b.Start("record", b.Path("run.mcap"), "Secret", "--clear-text", "--idl", "../../../examples/idl")
+	ctltest.Must(t, os.WriteFile(b.Path("key"), keyfile.Marshal(keyfile.Generate()), 0o600))
+	pub, err := ops.NewPublisher[*kit.Scalars](b.Join("stranger"), "Secret", nil)
+	ctltest.Must(t, err)
+	ctltest.Eventually(t, "a warning", func() bool {
+		ctltest.Must(t, pub.Write(t.Context(), &kit.Scalars{}))
+		return strings.Contains(job.Stderr.String(), "wrong_key")
+	})
+	job.Interrupt()
+	ctltest.Must(t, job.Wait())
+	ctltest.Contains(t, job.Stderr.String(), "kit.Scalars is not in the IDL", "dropped as wrong_key, so more samples may be missing")
+}
+
+func TestRecordingOfMetadataCarriesItsTypes(t *testing.T) {
+	t.Parallel()
+	b := newBench(t)
+	b.Join("peer")
+	b.Run("record", b.Path("run.mcap"), "ops.bit.ParticipantInfoTopic", "--count", "1")
+	ctltest.Contains(t, b.Run("export", b.Path("run.mcap")).Stdout.String(), `"$type":"ops.ParticipantInfoData"`)
+}
+
 func TestRecordRefusals(t *testing.T) {
 	t.Parallel()
 	b := newBench(t)
@@ -232,6 +270,6 @@ func TestFullDisk(t *testing.T) {
 	}
 	ctltest.Contains(t, stderr.String(), "run.mcap: file too large; what was written before can be read")
 	job := b.Run("info", path, "--json")
-	ctltest.Contains(t, job.Stdout.String(), `"samples":1,`)
+	ctltest.Contains(t, job.Stdout.String(), `"samples": 1,`)
 	ctltest.Contains(t, job.Stderr.String(), "cut short")
 }

@@ -207,7 +207,24 @@ func (r *recorder) reportLoss(cmd *cobra.Command) {
 			ctlenv.Notef(cmd, "topic %s: %s", t.Name, strings.Join(append([]string{"lost " + cli.Count(n, "sample")}, reasons...), "; "))
 		}
 	}
+	stats := r.watch.Participant.Stats()
+	reportDatagrams(cmd, "domain "+r.watch.Domain.ID, stats.Drops)
+	for _, s := range stats.Subscribers {
+		reportDatagrams(cmd, "topic "+s.Topic, s.Drops)
+	}
 	r.out.reportUndecoded(cmd)
+}
+
+// reportDatagrams names the drops that count as lost samples only if a later
+// sample of the same publisher shows the gap.
+func reportDatagrams(cmd *cobra.Command, where string, drops map[ops.Reason]uint64) {
+	for _, reason := range []ops.Reason{
+		ops.DropKernel, ops.DropIncomplete, ops.DropChecksum, ops.DropMalformed, ops.DropWrongKey, ops.DropForeign, ops.DropOverLimit,
+	} {
+		if drops[reason] > 0 {
+			ctlenv.Notef(cmd, "%s: %d dropped as %s, so more samples may be missing than are counted", where, drops[reason], reason)
+		}
+	}
 }
 
 func (w *writer) reportUndecoded(cmd *cobra.Command) {

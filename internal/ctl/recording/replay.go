@@ -24,8 +24,6 @@ const (
 	minLoop = 10 * time.Millisecond
 )
 
-type publisher = ops.Publisher[*codec.Raw]
-
 type replayOptions struct {
 	window
 	speed           float64
@@ -78,19 +76,30 @@ func replay(cmd *cobra.Command, env *ctlenv.Env, path string, patterns []string,
 	if err != nil {
 		return err
 	}
+	allowStockSizes(domain)
 	participant, err := ctlenv.JoinDomain(cmd, domain)
 	if err != nil {
 		return err
 	}
-	p := &player{opts: opts, chosen: chosen, meter: newMeter(cmd, chosen.start, chosen.end), publishers: map[*origin]*publisher{}}
+	p := &player{opts: opts, chosen: chosen, meter: newMeter(cmd, chosen.start, chosen.end), publishers: map[*origin]*ctlenv.Publisher{}}
 	if err := p.connect(cmd, participant, domain); err != nil {
 		return errors.Join(err, participant.Close())
 	}
-	cli.Ready(cmd.ErrOrStderr(), fmt.Sprintf("replaying %s in %s", cli.Count(len(chosen.topics), "topic"), domain.ID))
 	err = p.run(cmd.Context())
 	p.clear()
 	ctlenv.Notef(cmd, "replayed %s", cli.Count(p.samples, "sample"))
 	return errors.Join(err, participant.Close(), r.reportDamage(cmd))
+}
+
+// allowStockSizes lets out whatever the recorder let in. Stock OPS, and so every
+// subscriber of a stock topic, rounds sampleMaxSize up to whole segments.
+func allowStockSizes(domain *config.Domain) {
+	const segment = config.DefaultSampleMaxSize
+	for _, t := range domain.Topics {
+		if !t.Extended() {
+			t.SampleMaxSize = min(config.MaxSampleSize, (t.SampleMaxSize+segment-1)/segment*segment)
+		}
+	}
 }
 
 // A player publishes a selection.
@@ -98,8 +107,8 @@ type player struct {
 	*meter
 	opts       *replayOptions
 	chosen     *selection
-	publishers map[*origin]*publisher
-	current    *publisher
+	publishers map[*origin]*ctlenv.Publisher
+	current    *ctlenv.Publisher
 }
 
 func (p *player) target(domain *config.Domain, o *origin) (*config.Topic, error) {
@@ -124,7 +133,7 @@ func (p *player) target(domain *config.Domain, o *origin) (*config.Topic, error)
 // connect makes every publisher before anything is sent, so that subscribers can
 // find each in time for its first sample.
 func (p *player) connect(cmd *cobra.Command, participant *ops.Participant, domain *config.Domain) error {
-	made, discovered := map[[2]string]*publisher{}, false
+	made, discovered := map[[2]string]*ctlenv.Publisher{}, false
 	for _, channel := range slices.Sorted(maps.Keys(p.chosen.origins)) {
 		o := p.chosen.origins[channel]
 		t, err := p.target(domain, o)
@@ -136,13 +145,14 @@ func (p *player) connect(cmd *cobra.Command, participant *ops.Participant, domai
 			if len(made) == maxPublishers {
 				return fmt.Errorf("that takes over %d publishers; replay fewer topics", maxPublishers)
 			}
-			if made[key], err = ops.NewPublisher[*codec.Raw](participant, t.Name, &ops.PublisherOptions{Name: o.publisher}); err != nil {
+			if made[key], err = ctlenv.NewPublisher(participant, t, &ops.PublisherOptions{Name: o.publisher}); err != nil {
 				return err
 			}
 		}
 		p.publishers[o] = made[key]
-		discovered = discovered || t.Transport == config.TCP || t.Dynamic() || t.UseAck || t.Delivery == config.Reliable
+		discovered = discovered || ctlenv.Settles(t)
 	}
+	cli.Ready(cmd.ErrOrStderr(), fmt.Sprintf("replaying %s in %s", cli.Count(len(p.chosen.topics), "topic"), domain.ID))
 	if p.opts.wait == 0 && discovered {
 		return ctlenv.Sleep(cmd.Context(), ctlenv.SettleTime)
 	}
