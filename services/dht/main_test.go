@@ -118,6 +118,7 @@ func TestEveryPageOfTheDemo(t *testing.T) {
 		for _, width := range []int64{360, 1200} {
 			page.Emulate(width, 760, width == 360)
 			page.Wait("document.documentElement.scrollWidth <= innerWidth")
+			page.Wait("[...document.querySelectorAll('.chart')].every((c) => Math.abs(c.viewBox.baseVal.width - c.clientWidth) < 30)")
 			if *screenshots != "" {
 				page.Screenshot(filepath.Join(*screenshots, fmt.Sprintf("%s-%d.png", visit.name, width)))
 			}

@@ -46,8 +46,7 @@ func (o Order) compare(a, b *entry) int {
 
 // A View is the catalog at one moment.
 type View struct {
-	// Revision grows with each change to a magnet.
-	Revision int64
+	revision int64
 	ranked   [2][]*entry // by Order
 }
 
@@ -79,13 +78,13 @@ func (c *Catalog) Refresh(ctx context.Context) (err error) {
 	for more := true; more; {
 		var magnets []store.Magnet
 		var revision int64
-		if magnets, revision, err = c.store.Changed(ctx, view.Revision, changesAtOnce); err != nil {
+		if magnets, revision, err = c.store.Changed(ctx, view.revision, changesAtOnce); err != nil {
 			break // what was read still counts
 		}
 		for i := range magnets {
 			fresh = append(fresh, c.replace(&magnets[i]))
 		}
-		view.Revision, more = revision, len(magnets) == changesAtOnce
+		view.revision, more = revision, len(magnets) == changesAtOnce
 	}
 	if len(fresh) > 0 {
 		fresh = slices.DeleteFunc(fresh, func(e *entry) bool { return e.replaced })

@@ -105,9 +105,8 @@ func (e *engine) receive(from krpc.Addr, datagram []byte) {
 		e.fail(q)
 		return
 	}
-	// Only under the id that it was listed with, or one node could fill the table.
-	if m.Sender == q.node.ID || e.table.known == 0 && realmOf(from) == e.realm {
-		e.table.add(krpc.Node{ID: m.Sender, Addr: from})
+	if m.Sender == q.node.ID { // which leaves out routers, and nodes that change their ids
+		e.table.add(q.node.Node)
 	}
 	e.status.Barred += q.lookup.answer(q.node, m)
 	e.advance(q.lookup)
@@ -215,7 +214,7 @@ func (e *engine) result() *pipeline.Sightings {
 	}
 	l := e.finished[0]
 	e.finished[0], e.finished = nil, e.finished[1:]
-	s := &pipeline.Sightings{Hash: l.target, Nodes: int32(l.answered), Peers: make([]byte, 0, len(l.peers)*krpc.AddrSize)}
+	s := &pipeline.Sightings{Hash: l.target, Nodes: int32(l.witnesses()), Peers: make([]byte, 0, len(l.peers)*krpc.AddrSize)}
 	s.Key = l.server
 	for _, peer := range l.peers {
 		s.Peers = peer.Append(s.Peers)

@@ -157,6 +157,21 @@ func TestEndlessRepliesEndAtTheLimits(t *testing.T) {
 	}
 }
 
+func TestARouterAloneDoesNotMakeASwarmEmpty(t *testing.T) {
+	nodes := hosts("10.0.0.1:1", 20)
+	network := simdht.New(nodes, func(krpc.ID) []krpc.Addr { return nil })
+	for _, s := range play(newEngine(nodes[:1], 1000), 3, func(_ time.Time, q query) []byte {
+		if q.addr != nodes[0] {
+			return nil
+		}
+		return network.Answer(nil, 0, q.message())
+	}) {
+		if s.Nodes != 0 {
+			t.Errorf("got %+v", s)
+		}
+	}
+}
+
 func TestSilenceIsAFailureAndSparesTheBootstrapNode(t *testing.T) {
 	e := newEngine(hosts("10.0.0.1:1", 1), 1000)
 	for _, s := range play(e, 500, func(time.Time, query) []byte { return nil }) {

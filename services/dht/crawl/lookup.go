@@ -37,8 +37,8 @@ type lookup struct {
 	asked      map[krpc.Addr]bool // by realm.host
 	peers      []krpc.Addr        // sorted
 
-	queries, inFlight, answered int
-	usedRouters, inLine         bool
+	queries, inFlight, answered, failed int
+	usedRouters, inLine                 bool
 }
 
 // offer adds a node, unless it is known or too far.
@@ -91,7 +91,17 @@ func (l *lookup) ask(c *candidate) {
 
 func (l *lookup) fail(c *candidate) {
 	l.inFlight--
+	l.failed++
 	l.candidates = slices.DeleteFunc(l.candidates, func(other *candidate) bool { return other == c })
+}
+
+// witnesses is how many nodes vouch for the result. Routers alone do not, since they
+// hold no peers: if all whom they named are silent, the swarm is unknown and not empty.
+func (l *lookup) witnesses() int {
+	if len(l.peers) == 0 && len(l.candidates) == 0 && l.failed > 0 {
+		return 0
+	}
+	return l.answered
 }
 
 // answer takes a node's reply, and returns how many of its addresses were barred.

@@ -70,7 +70,7 @@ func (w *World) swarmAt(hash magnet.Hash, at time.Time) []krpc.Addr {
 	wave := func(period time.Duration, phase byte) float64 {
 		return math.Sin(2*math.Pi*float64(at.Unix())/period.Seconds() + float64(phase))
 	}
-	peers := make([]krpc.Addr, int(size*(1+0.22*wave(24*time.Hour, hash[1])+0.18*wave(131*time.Hour, hash[2])+0.03*wave(97*time.Second, hash[3]))))
+	peers := make([]krpc.Addr, int(size*(1+0.22*wave(24*time.Hour, hash[1])+0.18*wave(131*time.Hour, hash[2])+0.02*wave(99300*time.Millisecond, hash[3]))))
 	first := int64(hash[4])<<12 + int64(float64(at.Unix())*size/(8*60*60))
 	for i := range peers {
 		peers[i] = krpc.Addr(10<<24+(first+int64(i))%pool)<<16 | 6881

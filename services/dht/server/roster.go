@@ -18,7 +18,7 @@ const (
 	// orderTime outlasts a crawler's longest wait and lookup.
 	orderTime = 2 * time.Minute
 	// rateWindow is the least time over which a crawler's rate is taken.
-	rateWindow = 2 * time.Second
+	rateWindow = time.Second
 )
 
 // A Crawler is one that is alive, with its counts since it started.

@@ -27,15 +27,13 @@ const (
 
 type status struct {
 	server.Stats
-	Revision int64 `json:"revision"`
-	Magnets  int   `json:"magnets"`
-	Peers    int64 `json:"peers"`
-	Demo     bool  `json:"demo"`
+	Magnets int   `json:"magnets"`
+	Peers   int64 `json:"peers"`
+	Demo    bool  `json:"demo"`
 }
 
 func (s *site) status(_ http.ResponseWriter, r *http.Request) (status, error) {
-	view := s.Catalog.View()
-	answer := status{Stats: s.Stats(), Revision: view.Revision, Magnets: view.Len(), Demo: s.opts.Demo}
+	answer := status{Stats: s.Stats(), Magnets: s.Catalog.View().Len(), Demo: s.opts.Demo}
 	world, err := s.Store.Top(r.Context(), store.World, 1)
 	if len(world) > 0 {
 		answer.Peers = world[0].Peers

@@ -44,7 +44,7 @@ func TestANewSiteInABrowser(t *testing.T) {
 	submit(dhttest.Hash(0).String())
 	says("already being tracked")
 	page.Click(".answer a")
-	says("Peers over time")
+	says("History")
 
 	for i := 1; i <= pageSize; i++ {
 		_, err := db.Add(t.Context(), time.Now(), magnet.Link{Hash: dhttest.Hash(i)})

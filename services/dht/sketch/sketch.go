@@ -16,7 +16,7 @@ const (
 	registers = 1 << precision
 	maxRank   = 64 - precision + 1
 	// An entry is sparseBits of a hash, and in rankBits the rank of the rest. That is
-	// enough to count small sets all but exactly, and too little to name an address.
+	// enough to count small sets all but exactly, and far less than an address and port.
 	sparseBits = 25
 	rankBits   = 6
 	entrySize  = 4

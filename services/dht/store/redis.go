@@ -33,8 +33,11 @@ const (
 )
 
 // revisionScript starts a script whose first key is keyChanges. Touch gives a magnet the next revision.
+// Revisions keep up with the clock, so that they go on rising if Redis restarts from an old snapshot.
 const revisionScript = `
-local revision = tonumber(redis.call('ZRANGE', KEYS[1], -1, -1, 'WITHSCORES')[2] or 0)
+local last = redis.call('ZRANGE', KEYS[1], -1, -1, 'WITHSCORES')[2] or 0
+local clock = redis.call('TIME')
+local revision = math.max(tonumber(last), clock[1] * 1e6 + clock[2])
 local function touch(hash)
 	revision = revision + 1
 	redis.call('ZADD', KEYS[1], revision, hash)

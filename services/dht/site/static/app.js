@@ -75,5 +75,9 @@ for (const type of ["input", "submit"]) {
 }
 
 addEventListener("popstate", arrive);
+addEventListener("resize", () => {
+  clearTimeout(timer);
+  timer = setTimeout(refresh, 100); // the chart is drawn for one width
+});
 document.addEventListener("visibilitychange", () => document.hidden || refresh());
 arrive();

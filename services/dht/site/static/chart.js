@@ -26,13 +26,19 @@ function step(high) {
   return [1, 2, 3, 5, 10].map((n) => n * unit).find((size) => 4 * size >= high);
 }
 
-function timeFormat(span) {
-  const [date, clock] = [
-    { month: "short", day: "numeric" },
-    { hour: "2-digit", minute: "2-digit", hourCycle: "h23" },
-  ];
-  if (span > 5 * 86400) return date;
-  return span > 86400 ? { weekday: "short", ...clock } : { ...clock, ...(span < 600 && { second: "2-digit" }) };
+// timeMarks returns round times of the reader's zone, with labels.
+function timeMarks(start, end, most) {
+  const [minute, hour, day] = [60, 3600, 86400];
+  const sizes = [1, 5, 15, minute, 5 * minute, 15 * minute, hour, 3 * hour, 6 * hour, 12 * hour, day, 2 * day, 7 * day, 30 * day];
+  const size = sizes.find((size) => (end - start) / size <= most) ?? 120 * day;
+  const zone = new Date(end * 1000).getTimezoneOffset() * minute;
+  const clock = { timeStyle: size < minute ? "medium" : "short", hourCycle: "h23" };
+  const marks = [];
+  for (let time = Math.ceil((start - zone) / size) * size + zone; time <= end; time += size) {
+    const format = (time - zone) % day === 0 ? { month: "short", day: "numeric" } : clock;
+    marks.push({ time, label: new Date(time * 1000).toLocaleString("en", format) });
+  }
+  return marks;
 }
 
 // reading is the strip of the chart that shows one crawl when it is pointed at.
@@ -60,13 +66,9 @@ export function historyChart(history, width) {
     svg("line", { class: "grid", x1: left, x2: right, y1: y(i * size), y2: y(i * size) }),
     svg("text", { x: left - 8, y: y(i * size) + 4, "text-anchor": "end" }, number(i * size)),
   ]);
-  const gaps = Math.min(width < 500 ? 2 : 5, end - start);
-  const times = Array.from({ length: gaps + 1 }, (_, i) => {
-    const time = start + ((end - start) * i) / (gaps || 1);
-    const anchor = (gaps && { 0: "start", [gaps]: "end" }[i]) || "middle";
-    const label = new Date(time * 1000).toLocaleString("en", timeFormat(end - start));
-    return svg("text", { x: x(time), y: floor + 22, "text-anchor": anchor }, label);
-  });
+  const times = timeMarks(start, end, width / 80).map(({ time, label }) =>
+    svg("text", { x: Math.min(x(time), width - 28), y: floor + 22, "text-anchor": "middle" }, label),
+  );
   const edge = (i) => (points[i - 1] && points[i] ? (points[i - 1][0] + points[i][0]) / 2 : i ? right : left);
   const readings = history.map((point, i) => reading(point, points[i], [edge(i), edge(i + 1)], width, floor));
   const frame = { class: "chart", viewBox: `0 0 ${width} ${floor + 28}`, role: "img", "aria-label": "Peers over time" };

@@ -8,7 +8,7 @@ function row(magnet, rank) {
   return el(
     "li",
     el(
-      "a",
+      "a.entry",
       { href: `/magnet/${magnet.hash}` },
       el("span.rank", number(rank)),
       el("span.title", el("bdi", nameOf(magnet)), el("small", `Added ${ago(magnet.added)} · ${seen}`)),
@@ -22,7 +22,7 @@ function pager(url, page, pages) {
   const link = (to, rel, text) => {
     const query = new URLSearchParams(url.search);
     query.set("page", to);
-    return to >= 1 && to <= pages ? el("a", { href: `?${query}`, rel }, text) : el("span");
+    return to >= 1 && to <= pages ? el("a.turn", { href: `?${query}`, rel }, text) : el("span");
   };
   return el(
     "nav.pager",

@@ -2,8 +2,8 @@
 import "./vendor/d3-array.min.js";
 import "./vendor/d3-geo.min.js";
 import "./vendor/topojson-client.min.js";
-import atlas from "./vendor/countries-110m.json" with { type: "json" };
 import { count, countryName, svg } from "./dom.js";
+import atlas from "./vendor/countries-110m.json" with { type: "json" };
 
 const { d3, topojson } = globalThis;
 const [width, height, shades, antarctica] = [960, 430, 5, "010"];

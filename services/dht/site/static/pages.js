@@ -7,17 +7,22 @@ const spans = { Hour: 3600, Day: 86400, Week: 7 * 86400, All: Infinity };
 
 function historyCard(url, history) {
   const chosen = Object.keys(spans).find((name) => name === url.searchParams.get("span")) ?? "All";
-  const links = Object.keys(spans).map((name) => el("a", { href: `?span=${name}`, "aria-current": name === chosen }, name));
+  const links = Object.keys(spans).map((name) => el("a.tab", { href: `?span=${name}`, "aria-current": name === chosen }, name));
   const recent = history.filter((point) => point.time >= Date.now() / 1000 - spans[chosen]);
-  const width = Math.max(document.querySelector("main").clientWidth - 80, 280);
-  return card("Peers over time", el("nav.spans", { "aria-label": "Time span" }, links), historyChart(recent, width));
+  const width = Math.max(document.querySelector("main").clientWidth - 70, 280);
+  return card("History", el("nav.spans", { "aria-label": "Time span" }, links), historyChart(recent, width));
 }
 
 export async function detail(url, status) {
   const magnet = await api(`magnets/${url.pathname.split("/")[2]}`);
   const map = magnet.countries.length > 0 && (await import("./map.js")).worldMap(magnet.countries);
   return [
-    heading(nameOf(magnet), [el("code", magnet.hash), el("a", { href: magnet.link }, "Magnet link"), `Added ${ago(magnet.added)}`].map((part) => el("span", part))),
+    heading(
+      nameOf(magnet),
+      [el("code", magnet.hash), el("a", { href: magnet.link }, "Magnet link"), `Added ${ago(magnet.added)}`].map((part) =>
+        el("span", part),
+      ),
+    ),
     figures({
       "Peers now": magnet.crawled ? number(magnet.peers) : "–",
       Peak: number(Math.max(0, ...magnet.history.map((point) => point.peers))),
@@ -69,6 +74,6 @@ export function pipeline(_, status) {
       Sightings: number(status.sightings),
     }),
     noCrawler(status),
-    ...status.crawlers.map((crawler) => card(["Crawler ", el("code", crawler.id)], figures(counts(crawler)))),
+    ...status.crawlers.map((crawler) => card(["Crawler ", el("code", crawler.id)], figures(counts(crawler), "dl.figures"))),
   ];
 }

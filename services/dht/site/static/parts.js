@@ -6,9 +6,9 @@ export const card = (title, ...content) => el("section.card", el("h2", title), .
 export const empty = (title, ...text) => el("div.empty", el("strong", title), el("p", ...text));
 export const nameOf = (magnet) => magnet.name || magnet.hash;
 
-export const figures = (values) =>
+export const figures = (values, list = "dl.figures.headline") =>
   el(
-    "dl.figures",
+    list,
     Object.entries(values).map(([label, value]) => el("div", el("dt", label), el("dd", value))),
   );
 
