@@ -48,6 +48,7 @@ type writer struct {
 	samples, bytes, resent uint64 // see PublisherStats
 	hindered               bool   // the next sample cannot simply be added: see admit
 	sending                bool   // a send has paused half way, and others must keep off
+	owesAll                bool   // one that kept off wanted everything sent
 	closed                 bool   // to new samples
 	stopped                bool   // for good
 	err                    error  // of a send that no caller was waiting for
@@ -205,9 +206,14 @@ func (w *writer) keep(err error) {
 // send sends what is queued, unless a paused send will get to it.
 func (w *writer) send(ctx context.Context, all bool) error {
 	if w.sending {
+		w.owesAll = w.owesAll || all
 		return nil
 	}
 	err := w.out.send(ctx, all)
+	for w.owesAll && !w.stopped {
+		w.owesAll = false
+		err = errors.Join(err, w.out.send(ctx, true))
+	}
 	w.hindered = w.hindered || w.due != 0 || w.out.blocked()
 	return err
 }
