@@ -26,6 +26,7 @@ type Origin struct {
 	Source   netip.AddrPort
 	Received time.Time
 	History  bool
+	Missed   bool // history that was written when the subscriber was already there
 }
 
 // A Run is a series of samples from one publisher with consecutive ids.

@@ -206,7 +206,7 @@ func (s *sub) Deliver(run Run) {
 	}
 	a, t := s.of(p), s.w.t
 	start := run.FirstID - run.Lost
-	if start < a.next || a.live && (start != a.next || run.History) {
+	if start < a.next || a.live && (start != a.next || run.History && !run.Missed) {
 		t.Fatalf("%s: run from %d, %d lost, history %v, after %d", s.cfg.Name, run.FirstID, run.Lost, run.History, a.next)
 	}
 	if run.History {

@@ -63,6 +63,9 @@ func (r *Receiver) welcome(now time.Duration, src *source, m *welcome) {
 	}
 	if !src.started {
 		src.owed = m.owed
+	} else if m.history && !src.wantsHistory {
+		src.wantsHistory = true // in place of frames that are gone
+		r.abandon(src)
 	}
 	if !src.started || src.wantsHistory {
 		r.startAt(src, m.start)

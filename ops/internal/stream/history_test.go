@@ -129,3 +129,23 @@ func TestHistoryWaitsForProofOfTheAddress(t *testing.T) {
 		t.Error("nobody joined")
 	}
 }
+
+func TestHistoryMendsTheStateOfAReceiverThatWasAway(t *testing.T) {
+	for _, keys := range [][]keyfile.Key{nil, {{1}}} {
+		w := newWorld(t, 8, true, keys...)
+		s, p := w.newSub(), w.newPub(withHistory(1))
+		p.write(1, 10, 0)
+		s.expect(p, time.Second, 1, 0)
+		s.cutOff = true
+		p.write(3, 10, 1)
+		p.write(1, 100_000, 2)
+		w.run(time.Minute)
+		s.cutOff = false
+		s.expect(p, 2*time.Second, 3, 2)
+		p.write(1, 10, 0)
+		s.expect(p, time.Second, 4, 2)
+		if got := s.of(p).history; !slices.Equal(got, []uint64{3, 4}) {
+			t.Errorf("history %v", got)
+		}
+	}
+}

@@ -112,7 +112,9 @@ func (s *Sender) admit(now time.Duration, m *member, id uint64, from netip.AddrP
 		start, owed := s.startFor(now, j)
 		m = s.addMember(now, id, from, welcome{nonce: j.nonce, token: s.random.Uint64(), start: start, owed: owed})
 		m.name, m.reliable = j.name, j.reliable && s.Reliable
-		if wanted := (span{j.nextID, m.has.from}); j.history && s.history.holds(wanted) {
+		// One that comes back too late for its frames can still learn the present state.
+		gap := j.resume && m.reliable && start > j.next
+		if wanted := (span{j.nextID, m.has.from}); (j.history || gap) && s.history.holds(wanted) {
 			m.history, m.welcome.history = wanted, true
 		}
 		if m.reliable {

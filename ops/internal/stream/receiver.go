@@ -131,6 +131,9 @@ func (r *Receiver) authenticate(now time.Duration, from netip.AddrPort, h *heade
 	src = r.addSource(now, h.origin, from)
 	src.key, src.joins = key, h.flags&flagJoin != 0 || r.keyed()
 	src.reliable = src.joins && r.Reliable && h.flags&flagReliable != 0
+	if r.Reliable != (h.flags&flagReliable != 0) {
+		r.tell(src.event(OtherDelivery))
+	}
 	r.await(now, src, r.readyAt)
 	return src, body
 }

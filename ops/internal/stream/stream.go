@@ -116,8 +116,9 @@ type Run struct {
 	Count int
 	// Lost is how many samples were missed just before FirstID.
 	Lost uint64
-	// History marks samples that were written before the receiver joined.
-	History bool
+	// History marks samples that come from the sender's history. Missed marks
+	// those of them that were written when the receiver was already listening.
+	History, Missed bool
 	// Owned says that Records came from Sink.Buffer and is the Sink's to keep.
 	// Otherwise it is valid only during the call.
 	Owned bool
@@ -149,12 +150,13 @@ const (
 	SenderSilent                    // a Receiver gave up waiting for a sender
 	HistoryFull                     // a Sender first reached HistoryBytes
 	Unanswered                      // a Receiver's joins have had no answer for 5 s
+	OtherDelivery                   // of a Receiver and a new sender, only one is reliable
 )
 
 func (k EventKind) String() string {
 	return [...]string{
 		"joined", "left", "dropped for not answering", "dropped for making no progress",
-		"dropped for lagging", "fell silent", "history is full", "does not answer joins",
+		"dropped for lagging", "fell silent", "history is full", "does not answer joins", "has another delivery",
 	}[k]
 }
 

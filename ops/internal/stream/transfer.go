@@ -116,7 +116,8 @@ func (r *Receiver) unpackHistory(src *source, run *Run) {
 			return
 		case n%2 == 1:
 			r.deliver(parent, &Run{
-				FirstID: src.historyID, Count: 1, History: true, Owned: run.Owned, Records: rest[:len(rest)-len(after)],
+				FirstID: src.historyID, Count: 1, History: true, Missed: src.historyID >= parent.owed,
+				Owned: run.Owned, Records: rest[:len(rest)-len(after)],
 			})
 		case len(body) == 0:
 			parent.wantsHistory, r.due = false, 0
