@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"unicode"
+	"unicode/utf8"
 
 	"github.com/opscast/opscast/idl"
 	"github.com/opscast/opscast/internal/cli"
@@ -103,13 +105,32 @@ func (e *exporter) writeCSV(out io.Writer, t *table) error {
 
 // textCell keeps a spreadsheet from taking text for a formula, and a terminal
 // from obeying it. Text that starts with the guard itself gets one too, so
-// removing one leading apostrophe always restores the original.
+// removing one leading apostrophe always undoes the guard.
 func (e *exporter) textCell(text string) string {
 	if e.terminal {
 		text = cli.Safe(text)
+	} else if strings.ContainsFunc(text, isUnfit) { // a file reaches a terminal too, by head or cat
+		text = escapeUnfit(text)
 	}
 	if start := strings.TrimLeft(text, " "); start != "" && strings.ContainsAny(start[:1], "=+-@\t\r\n'") {
 		return "'" + text
 	}
 	return text
+}
+
+// isUnfit reports whether r is a control character that text has no use for, or
+// may stand for a byte that is not UTF-8.
+func isUnfit(r rune) bool {
+	return r == utf8.RuneError || unicode.IsControl(r) && !strings.ContainsRune("\t\r\n", r)
+}
+
+func escapeUnfit(text string) string {
+	var b strings.Builder
+	for char := range strings.SplitSeq(text, "") {
+		if strings.ContainsFunc(char, isUnfit) {
+			char = cli.Safe(char)
+		}
+		b.WriteString(char)
+	}
+	return b.String()
 }

@@ -107,11 +107,12 @@ func TestExportAndReplayRefusals(t *testing.T) {
 func TestNamesInARecordingStayText(t *testing.T) {
 	b := newBench(t)
 	path := writeRecording(t, b, func(add func(topic, publisher string, at time.Duration, data codec.Object)) {
-		add("Scalars", "\u009b2J", 0, &kit.Scalars{})
+		add("Scalars", "\u009b2J", 0, &kit.Scalars{Text: "å\x1b\xff\n"})
 	})
 	for _, args := range [][]string{{"info", path}, {"info", path, "--json"}, {"export", path, "-o", "-"}} {
 		ctltest.Contains(t, b.Run(args...).Stdout.String(), `\u009b2J`)
 	}
+	ctltest.Contains(t, b.Run("export", path, "--format", "csv").Stdout.String(), `\u009b2J`, `"å\x1b\xff`+"\n\"")
 }
 
 func TestDamagedRecording(t *testing.T) {
