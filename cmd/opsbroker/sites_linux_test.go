@@ -26,12 +26,16 @@ const siteConfig = `<root><ops_config type="DefaultOPSConfigImpl"><domains><elem
 
 func TestTwoSitesThroughAPartition(t *testing.T) {
 	t.Parallel()
+	const fullEnv = "OPSBROKER_TEST_FULL" // flags do not reach the process in the namespace
+	if *full {
+		check(t, os.Setenv(fullEnv, "1"))
+	}
 	netns.Run(t, func(here *netns.Namespace) {
 		outage := time.Second
-		if *full {
+		if os.Getenv(fullEnv) != "" {
 			outage = 10 * time.Second
 		}
-		t.Chdir(t.TempDir())
+		check(t, os.Chdir(t.TempDir())) // this process runs no other test
 		check(t, os.WriteFile("ops_config.xml", []byte(siteConfig), 0o600))
 		check(t, os.WriteFile("credentials", []byte("ops:secret"), 0o600))
 		there := netns.New(t)
