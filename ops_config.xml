@@ -55,6 +55,32 @@
             <delivery>reliable</delivery>
           </element>
 
+          <!-- The tracker of opsswarm (docs/swarm.md): requests by multicast on a LAN, ... -->
+          <element type="Topic">
+            <name>SwarmRequests</name>
+            <dataType>swarmmsg.TrackerRequest</dataType>
+            <port>7010</port>
+            <encoding>msgpack</encoding>
+          </element>
+
+          <!-- ... replies, each sent to its asker alone, ... -->
+          <element type="Topic">
+            <name>SwarmReplies</name>
+            <dataType>swarmmsg.TrackerReply</dataType>
+            <port>7011</port>
+            <encoding>msgpack</encoding>
+          </element>
+
+          <!-- ... and requests by udp, across subnets. -->
+          <element type="Topic">
+            <name>SwarmRequestsUDP</name>
+            <dataType>swarmmsg.TrackerRequest</dataType>
+            <transport>udp</transport>
+            <address>127.0.0.1</address>
+            <port>7012</port>
+            <encoding>msgpack</encoding>
+          </element>
+
         </topics>
       </element>
     </domains>

@@ -1,0 +1,14 @@
+// Package swarm spreads files and live streams to many nodes, which fetch from
+// one another. docs/swarm.md is the manual. The parts are:
+//
+//	swarmmsg   the messages, generated from idl/
+//	interval   sets of block numbers
+//	content    channel IDs, and the proofs that let each block be verified alone
+//	plan       which block to ask of whom, with no I/O
+//	store      blocks on disk
+//	exchange   the connections over which blocks travel
+//	tracker, origin, source, cache, node   the roles
+//	command    opsswarm
+package swarm
+
+//go:generate go run ../../cmd/opsgen --out . --import github.com/opscast/opscast/services/swarm idl
