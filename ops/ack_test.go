@@ -6,7 +6,9 @@ import (
 
 	"github.com/opscast/opscast/internal/kit/kit"
 	"github.com/opscast/opscast/ops"
+	"github.com/opscast/opscast/ops/config"
 	"github.com/opscast/opscast/ops/internal/builtin"
+	"github.com/opscast/opscast/transport"
 )
 
 func (s *scene) confirmedBy(pub blobPublisher, want int) {
@@ -44,6 +46,7 @@ func TestConfirmCountsThoseWhoHaveEverything(t *testing.T) {
 }
 
 func TestAPassiveSubscriberIsNotWaitedFor(t *testing.T) {
+	t.Parallel()
 	s := newScene(t, "useAck")
 	passive := s.subscriber(&ops.SubscriberOptions{Passive: true})
 	s.subscriber(nil)
@@ -54,6 +57,7 @@ func TestAPassiveSubscriberIsNotWaitedFor(t *testing.T) {
 }
 
 func TestASampleIsResentUntilAnExpectedSubscriberHasIt(t *testing.T) {
+	t.Parallel()
 	s := newScene(t, "useAck")
 	early := s.subscriber(nil)
 	pub := s.publisher(1, &ops.PublisherOptions{Expect: []string{"late"}})
@@ -69,6 +73,7 @@ func TestASampleIsResentUntilAnExpectedSubscriberHasIt(t *testing.T) {
 }
 
 func TestTheCallerLearnsThatResendsRanOut(t *testing.T) {
+	t.Parallel()
 	s := newScene(t, "useAck")
 	s.topic.ResendNum = 2
 	pub := s.publisher(0, &ops.PublisherOptions{Expect: []string{"absent"}})
@@ -106,6 +111,7 @@ func TestAKilledSubscriberOfAnAcknowledgedTopicExpires(t *testing.T) {
 }
 
 func TestTwoPublishersTellTheirAcknowledgementsApart(t *testing.T) {
+	t.Parallel()
 	s := newScene(t, "useAck")
 	sub, p := s.subscriber(nil), s.join()
 	var writing []func() error
@@ -125,4 +131,25 @@ func TestTwoPublishersTellTheirAcknowledgementsApart(t *testing.T) {
 		s.ok(result())
 	}
 	s.until("all are queued, once", func() bool { return sub.Stats().Queued == 200 })
+}
+
+func TestARepeatDoesNotCreditASampleToAnotherPublisher(t *testing.T) {
+	t.Parallel()
+	s := newScene(t, "udp")
+	tap := s.tap()
+	twoFrom := func(name string) (packets []transport.Packet) {
+		pub := s.publisher(0, tap.options(name))
+		s.write(pub, 0, 2, 8)
+		for _, datagram := range tap.take(2) {
+			packets = append(packets, transport.Packet{Data: datagram, Addr: pub.Addr()})
+		}
+		return packets
+	}
+	a, b := twoFrom("a"), twoFrom("b")
+	s.topic.Transport, s.topic.Address, s.topic.UseAck = config.Multicast, s.domain.Address, true
+	sub := s.subscriber(nil)
+	sub.Feed(b[0], a[0], b[0], b[1])
+	for _, want := range []string{"b", "a", "b"} {
+		same(s, "publisher", nextOf(s, sub).Publisher, want)
+	}
 }

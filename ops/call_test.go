@@ -87,6 +87,7 @@ func TestCallsWorkOnEveryTransport(t *testing.T) {
 }
 
 func TestTwoCopiesOfAClientNeverGetEachOthersReplies(t *testing.T) {
+	t.Parallel()
 	callScenes(t, []string{"multicast", "reliable", "udp-many", "tcp-many"}, func(s *scene) {
 		s.server(nil, addUp)
 		opts := &ops.ClientOptions{Name: "twin", Key: "twin"}
@@ -95,6 +96,7 @@ func TestTwoCopiesOfAClientNeverGetEachOthersReplies(t *testing.T) {
 }
 
 func TestWhatAHandlerReturnsReachesTheCaller(t *testing.T) {
+	t.Parallel()
 	callScenes(t, []string{"multicast"}, func(s *scene) {
 		shared := &kit.SumReply{Sum: 7}
 		s.server(nil, func(_ context.Context, request sumRequest) (*kit.SumReply, error) {
@@ -130,6 +132,7 @@ func TestWhatAHandlerReturnsReachesTheCaller(t *testing.T) {
 }
 
 func TestASlowCallHoldsNoOtherAndItsLateReplyIsIgnored(t *testing.T) {
+	t.Parallel()
 	callScenes(t, []string{"multicast"}, func(s *scene) {
 		begun, release := make(chan struct{}), make(chan struct{})
 		s.server(&ops.ServerOptions{Workers: 2}, func(ctx context.Context, request sumRequest) (*kit.SumReply, error) {
@@ -152,6 +155,7 @@ func TestASlowCallHoldsNoOtherAndItsLateReplyIsIgnored(t *testing.T) {
 }
 
 func TestDirectRepliesReachTheAskerAlone(t *testing.T) {
+	t.Parallel()
 	callScenes(t, []string{"multicast", "udp", "udp-many", "inprocess", "udp msgpack portable"}, func(s *scene) {
 		bystander := subscriberOf[*kit.SumReply](s, s.join(), replyTopic, nil)
 		s.server(&ops.ServerOptions{Direct: true}, addUp)
@@ -162,6 +166,7 @@ func TestDirectRepliesReachTheAskerAlone(t *testing.T) {
 }
 
 func TestDirectRepliesNeedTheServersConsent(t *testing.T) {
+	t.Parallel()
 	direct := &ops.ClientOptions{Direct: true}
 	callScenes(t, []string{"udp"}, func(s *scene) {
 		s.server(nil, addUp)
@@ -174,6 +179,7 @@ func TestDirectRepliesNeedTheServersConsent(t *testing.T) {
 }
 
 func TestAddressesCanBeGivenAtRunTime(t *testing.T) {
+	t.Parallel()
 	anyPort := opstest.Address(0)
 	t.Run("calls", func(t *testing.T) {
 		callScenes(t, []string{"udp", "udp-many"}, func(s *scene) {
@@ -211,6 +217,7 @@ func TestAClientOutlivesItsServer(t *testing.T) {
 }
 
 func TestClosingAClientEndsItsCalls(t *testing.T) {
+	t.Parallel()
 	callScenes(t, []string{"multicast", "reliable", "tcp", "udp-many"}, func(s *scene) {
 		client := s.client(nil)
 		var calls []func() error
@@ -222,5 +229,32 @@ func TestClosingAClientEndsItsCalls(t *testing.T) {
 		for _, result := range calls {
 			s.fails(result(), ops.ErrClosed)
 		}
+	})
+}
+
+func TestAnIdleClientQueuesNoReplies(t *testing.T) {
+	t.Parallel()
+	callScenes(t, []string{"multicast", "reliable"}, func(s *scene) {
+		server := s.server(nil, addUp)
+		opts := &ops.ClientOptions{Key: "shared"}
+		idle, busy := s.client(opts), s.client(opts)
+		s.callAtOnce(5, busy)
+		s.until("the idle client has let all pass", func() bool { return idle.Stats().Received.Drops[ops.DropFiltered] == 20 })
+		same(s, "queued", idle.Stats().Received.Queued, 0)
+		for _, stats := range []ops.CallStats{busy.Stats(), server.Stats()} {
+			same(s, "sent and received", [2]uint64{stats.Sent.Samples, stats.Received.Samples}, [2]uint64{20, 20})
+		}
+		s.callAtOnce(5, idle)
+	})
+}
+
+func TestACallWaitsForItsServerToStart(t *testing.T) {
+	t.Parallel()
+	callScenes(t, []string{"reliable", "udp reliable", "udp-many", "tcp"}, func(s *scene) {
+		client := s.client(nil)
+		early := s.background(func() error { return errorOf(client.Call(s.ctx, sumOf(1))) })
+		s.fails(errorOf(client.Call(s.briefly(), sumOf())), context.DeadlineExceeded)
+		s.server(nil, addUp)
+		s.ok(early())
 	})
 }

@@ -14,6 +14,7 @@ import (
 var everyForm = []string{"classic ops", "classic msgpack", "reliable ops", "reliable msgpack"}
 
 func TestSubclassesArriveAsTheBestClassKnown(t *testing.T) {
+	t.Parallel()
 	shape := kit.Shape{Label: "round"}
 	ring := &kit.Ring{Circle: kit.Circle{Shape: shape, Radius: 2}, Hole: 1, Notches: []int32{7}}
 	scenes(t, everyForm, func(s *scene) {
@@ -72,6 +73,7 @@ func relay[T ops.Data](s *scene, to string) (pass func(n int)) {
 }
 
 func TestARelayLosesNoByte(t *testing.T) {
+	t.Parallel()
 	ring := &kit.Ring{Hole: 1, Notches: make([]int32, 20_000)}
 	ring.Key = "k"
 	samples := []kit.AnyShape{&kit.Shape{Label: "a"}, &extra.Marker{}, ring}
@@ -104,6 +106,7 @@ func TestARelayLosesNoByte(t *testing.T) {
 }
 
 func TestADifferentIDLGivesNoWrongValue(t *testing.T) {
+	t.Parallel()
 	scenes(t, []string{"classic", "stream", "reliable", "tcp"}, func(s *scene) {
 		s.addTopic("Far", "kit.Blob", "classic")
 		near, far := s.subscriber(nil), subscriberOf[*kit.Blob](s, s.join(), "Far", nil)
@@ -125,6 +128,7 @@ func TestADifferentIDLGivesNoWrongValue(t *testing.T) {
 }
 
 func TestClassNamesMatchWhole(t *testing.T) {
+	t.Parallel()
 	scenes(t, everyForm, func(s *scene) {
 		s.topic.DataType = "kit.Sensor"
 		raw := subscriberOf[*codec.Raw](s, s.join(), mainTopic, nil)
@@ -138,6 +142,7 @@ func TestClassNamesMatchWhole(t *testing.T) {
 }
 
 func TestFilesThatDisagreeAreReported(t *testing.T) {
+	t.Parallel()
 	for _, c := range []struct{ subscriber, publisher, want string }{
 		{"classic ops", "classic msgpack", "encoding"},
 		{"stream msgpack", "stream ops", "encoding"},

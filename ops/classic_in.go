@@ -246,6 +246,7 @@ func (c *classicIn) deliver(body []byte, follows bool) {
 	repeat := c.observe()
 	for _, in := range c.route.inboxes {
 		if in.topic.UseAck && !in.acknowledge(c.origin.Source, &c.parser.Envelope, repeat) {
+			in.queue.Seal() // or the next message could extend another publisher's run
 			continue
 		}
 		in.add(&c.origin, c.parser.ID, c.head, body, follows)

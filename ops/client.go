@@ -57,6 +57,7 @@ type Client[Req Request, Rep Reply] struct {
 	key    string
 	prefix string
 	serial atomic.Int64
+	calls  atomic.Int32 // that may yet be answered
 	ready  atomic.Bool
 	lead   chan struct{} // holds the right to read replies, while no call has it
 
@@ -78,7 +79,7 @@ func NewClient[Req Request, Rep Reply](p *Participant, requestTopic, replyTopic 
 	if c.pub, err = newPublisher[Req](p, requests, PublisherOptions{Name: o.Name, Key: c.key}); err != nil {
 		return nil, err
 	}
-	var extras inboxExtras
+	extras := inboxExtras{calls: &c.calls}
 	if c.prefix = c.key; o.Direct {
 		c.prefix, replies.unlisted = directMark, true
 		extras.port = p.newPort(socketKey{}, replies.lossless())
@@ -112,8 +113,9 @@ func (p *Participant) callTopics(requestTopic, replyTopic, address string, direc
 
 // Call sends a request and waits for its reply. It does not change request.
 //
-// It sends once. Where the topics are not reliable, or there may be no server,
-// give ctx a deadline. If the server refused the request, the error wraps
+// It sends once: on reliable, tcp and many-to-many topics, when there is a
+// subscriber to send to. Give ctx a deadline, as a server may fail and best
+// effort may lose a message. If the server refused the request, the error wraps
 // [ErrRejected] and holds its message, and the reply is returned too.
 func (c *Client[Req, Rep]) Call(ctx context.Context, request Req) (reply Rep, err error) {
 	if err := request.Validate(); err != nil {
@@ -127,6 +129,8 @@ func (c *Client[Req, Rep]) Call(ctx context.Context, request Req) (reply Rep, er
 	c.waiting[id] = answer
 	c.mu.Unlock()
 	defer c.claim(id)
+	c.calls.Add(1)
+	defer c.calls.Add(-1)
 
 	request = codec.Clone(request)
 	request.AsRequest().RequestID = id
@@ -139,14 +143,11 @@ func (c *Client[Req, Rep]) Call(ctx context.Context, request Req) (reply Rep, er
 	return reply, err
 }
 
-// connect waits, before the first call, for whatever the transports need in
+// connect waits, before a call, for whatever the transports need in
 // order to carry it there and back.
 func (c *Client[Req, Rep]) connect(ctx context.Context) error {
 	requests, replies := c.pub.w.topic, c.sub.in.topic
-	if c.ready.Load() && !requests.connected() {
-		return nil
-	}
-	if requests.connected() && c.pub.w.conn.Info().Peers == 0 {
+	if requests.connected() && c.pub.w.conn.Info().Peers == 0 || requests.reliable() && c.pub.w.subscribers() == 0 {
 		c.ready.Store(false) // the server has gone, and the next is a stranger
 		if err := c.pub.WaitForSubscribers(ctx, 1); err != nil {
 			return err
@@ -214,6 +215,9 @@ func (c *Client[Req, Rep]) claim(id string) chan Rep {
 	delete(c.waiting, id)
 	return answer
 }
+
+// Stats returns the counters of the requests sent and the replies received.
+func (c *Client[Req, Rep]) Stats() CallStats { return CallStats{c.pub.Stats(), c.sub.Stats()} }
 
 // Close ends the calls that are waiting.
 func (c *Client[Req, Rep]) Close() error { return errors.Join(c.pub.Close(), c.sub.Close()) }

@@ -18,6 +18,7 @@ var everyMechanism = []string{
 }
 
 func TestCloseSendsWhatIsQueued(t *testing.T) {
+	t.Parallel()
 	scenes(t, everyMechanism, func(s *scene) {
 		pub, sub := s.pair()
 		s.write(pub, 0, 150, 8)
@@ -27,6 +28,7 @@ func TestCloseSendsWhatIsQueued(t *testing.T) {
 }
 
 func TestCloseEndsEveryCallAndMayBeRepeated(t *testing.T) {
+	t.Parallel()
 	scenes(t, everyMechanism, func(s *scene) {
 		p := s.join()
 		sub, pub := subscriberOf[*kit.Blob](s, p, mainTopic, nil), publisherOf[*kit.Blob](s, p, mainTopic, nil)
@@ -58,6 +60,7 @@ func TestCloseEndsEveryCallAndMayBeRepeated(t *testing.T) {
 }
 
 func TestCloseFromAReadLoopInFullFlow(t *testing.T) {
+	t.Parallel()
 	scenes(t, everyMechanism, func(s *scene) {
 		p := s.join()
 		sub, pub := subscriberOf[*kit.Blob](s, p, mainTopic, nil), publisherOf[*kit.Blob](s, p, mainTopic, nil)
@@ -75,6 +78,7 @@ func TestCloseFromAReadLoopInFullFlow(t *testing.T) {
 }
 
 func TestEndpointsComeAndGoWhileAParticipantCloses(t *testing.T) {
+	t.Parallel()
 	scenes(t, everyMechanism, func(s *scene) {
 		p, busy := s.join(), make(chan struct{}, 1)
 		churn := func() error {
@@ -130,8 +134,9 @@ func TestCloseGivesUpOnWhoeverIsStuck(t *testing.T) {
 		for seen := int64(0); seen == 0 || seen != written.Load(); time.Sleep(200 * time.Millisecond) {
 			seen = written.Load()
 		}
-		s.within(time.Second, func() { s.fails(pub.Close(), nil, mainTopic) })
+		s.within(time.Second, func() { s.fails(pub.Close(), ops.ErrUnconfirmed, mainTopic) })
 		s.fails(writing(), nil)
+		s.mentions(s.log.String(), "lost at Close")
 	})
 }
 
@@ -156,4 +161,24 @@ func TestCloseLeavesNoDescriptor(t *testing.T) {
 			s.Errorf("%d descriptors are left", after-before)
 		}
 	})
+}
+
+func TestATCPPublisherMayStartWhileTheLastOneCloses(t *testing.T) {
+	t.Parallel()
+	s := newScene(t, "tcp")
+	p := s.join()
+	churn := func() error {
+		for range 1000 {
+			pub, err := ops.NewPublisher[*kit.Blob](p, mainTopic, nil)
+			if err == nil {
+				err = pub.Close()
+			}
+			if err != nil {
+				return err
+			}
+		}
+		return nil
+	}
+	first, second := s.background(churn), s.background(churn)
+	s.ok(errors.Join(churn(), first(), second()))
 }

@@ -56,6 +56,7 @@ func TestSampleMaxSizeHoldsToTheByte(t *testing.T) {
 }
 
 func TestASubscriberKeepsItsOwnLimit(t *testing.T) {
+	t.Parallel()
 	scenes(t, everyForm, func(s *scene) {
 		sub := s.subscriber(nil)
 		s.topic.SampleMaxSize = megabytes
@@ -69,6 +70,7 @@ func TestASubscriberKeepsItsOwnLimit(t *testing.T) {
 }
 
 func TestADifferentIDLIsRefusedAtTheSizeLimit(t *testing.T) {
+	t.Parallel()
 	s := newScene(t, "udp")
 	sub, tap := s.subscriber(nil), s.tap()
 	pub := publisherOf[*codec.Raw](s, s.join(), mainTopic, tap.options(""))
@@ -83,6 +85,7 @@ func TestADifferentIDLIsRefusedAtTheSizeLimit(t *testing.T) {
 }
 
 func TestTheHeadOfOneSampleIsNotJoinedToTheTailOfAnother(t *testing.T) {
+	t.Parallel()
 	for name, spare := range map[string]int{"with room for a checksum": 100, "at the size limit": 0} {
 		t.Run(name, func(t *testing.T) {
 			scenes(t, []string{"udp ops", "udp msgpack"}, func(s *scene) {
@@ -108,6 +111,7 @@ func TestTheHeadOfOneSampleIsNotJoinedToTheTailOfAnother(t *testing.T) {
 }
 
 func TestSegmentsOfTwoPublishersMayAlternate(t *testing.T) {
+	t.Parallel()
 	s := newScene(t, "udp large")
 	sub := s.subscriber(nil)
 	taps, segments := [2]*tap{s.tap(), s.tap()}, [2][][]byte{}
@@ -122,6 +126,7 @@ func TestSegmentsOfTwoPublishersMayAlternate(t *testing.T) {
 }
 
 func TestDamagedDatagramsAreCountedAndNeverDelivered(t *testing.T) {
+	t.Parallel()
 	scenes(t, []string{"udp ops", "udp msgpack", "udp stream"}, func(s *scene) {
 		p, tap := s.join(), s.tap()
 		sub := subscriberOf[*kit.Blob](s, p, mainTopic, nil)
@@ -163,6 +168,7 @@ func TestDamagedDatagramsAreCountedAndNeverDelivered(t *testing.T) {
 }
 
 func TestManySourcesCannotFloodTheLog(t *testing.T) {
+	t.Parallel()
 	s := newScene(t, "udp")
 	p := s.join()
 	sub := subscriberOf[*kit.Blob](s, p, mainTopic, nil)
@@ -174,6 +180,7 @@ func TestManySourcesCannotFloodTheLog(t *testing.T) {
 }
 
 func TestALossIsReportedWithTheNextSample(t *testing.T) {
+	t.Parallel()
 	scenes(t, []string{"udp classic", "udp stream"}, func(s *scene) {
 		sub, tap := s.subscriber(nil), s.tap()
 		tap.forward(sub.Addr(), func(d []byte) bool { return !bytes.Contains(d, blob(1, 30).Body) })

@@ -28,6 +28,7 @@ func (s *scene) debugConsole(port int) func(context.Context, debugMessage) (*deb
 }
 
 func TestTheDebugProtocolIsOffUnlessFileAndProgramAgree(t *testing.T) {
+	t.Parallel()
 	for _, c := range []struct {
 		name, words, key string
 		port             bool
@@ -53,6 +54,7 @@ func TestTheDebugProtocolIsOffUnlessFileAndProgramAgree(t *testing.T) {
 }
 
 func TestADebugConsoleSteersAProgram(t *testing.T) {
+	t.Parallel()
 	scenes(t, []string{"classic", "reliable"}, func(s *scene) {
 		s.domain.DebugPort = opstest.Port(s)
 		console := s.debugConsole(s.domain.DebugPort)

@@ -5,8 +5,12 @@ import (
 	"fmt"
 
 	"github.com/opscast/opscast/ops/codec"
+	"github.com/opscast/opscast/ops/internal/classic"
 	"github.com/opscast/opscast/ops/internal/record"
 )
+
+// maxHead is the longest head that any delivery makes: three strings and their lengths.
+const maxHead = 3*classic.MaxText + 16
 
 var errMalformedRecord = errors.New("malformed record")
 
@@ -39,6 +43,9 @@ func newSampleDecoder[T Data](p *Participant, t *topic, validate bool) (*sampleD
 
 // setHead gives the head of the bodies that follow.
 func (d *sampleDecoder[T]) setHead(head []byte) {
+	if len(head) > maxHead {
+		head = nil // which is malformed, and costs nothing to remember
+	}
 	if string(head) == d.head {
 		return
 	}

@@ -11,6 +11,7 @@ import (
 )
 
 func TestPeersJoinChangeAndLeave(t *testing.T) {
+	t.Parallel()
 	s := newScene(t, "multicast")
 	watcher := s.join()
 	s.opts.ID = "visitor"
@@ -33,6 +34,7 @@ func TestPeersJoinChangeAndLeave(t *testing.T) {
 }
 
 func TestAPublisherFollowsItsSubscribers(t *testing.T) {
+	t.Parallel()
 	scenes(t, []string{"classic", "stream", "reliable", "udp-many", "udp-many reliable", "tcp", "tcp-many", "inprocess"}, func(s *scene) {
 		pub := s.publisher(0, nil)
 		waiting := s.background(func() error { return pub.WaitForSubscribers(s.ctx, 2) })
@@ -50,6 +52,7 @@ func TestAPublisherFollowsItsSubscribers(t *testing.T) {
 }
 
 func TestASubscriberOfAnotherTopicOnTheSameConnectionDoesNotCount(t *testing.T) {
+	t.Parallel()
 	s := newScene(t, "tcp")
 	twin := *s.topic
 	twin.Name = "Twin"
@@ -65,6 +68,7 @@ func TestASubscriberOfAnotherTopicOnTheSameConnectionDoesNotCount(t *testing.T) 
 }
 
 func TestWithoutMetadata(t *testing.T) {
+	t.Parallel()
 	s := newScene(t, "classic")
 	s.domain.MetadataPort = 0
 	sub, pub := s.subscriber(nil), s.publisher(0, nil)
@@ -75,6 +79,7 @@ func TestWithoutMetadata(t *testing.T) {
 }
 
 func TestAThousandTopics(t *testing.T) {
+	t.Parallel()
 	const count = 1000
 	s := newScene(t, "classic")
 	for i := range count {
@@ -109,6 +114,7 @@ func (s *scene) outsider(topic string, port int) *ops.Participant {
 }
 
 func TestFalseMetadataHarmsNobody(t *testing.T) {
+	t.Parallel()
 	const metadata = "ops.bit.ParticipantInfoTopic"
 	s := newScene(t, "udp-many")
 	p := s.join()

@@ -34,6 +34,11 @@ const (
 	// Subscriber.
 	SubscriberDropped EventKind = "subscriber dropped"
 
+	// A Subscriber of a stream or reliable topic, whose publisher has not said
+	// goodbye and has not been heard for its StallTimeout. Its last samples may
+	// be lost without being counted.
+	PublisherSilent EventKind = "publisher silent"
+
 	// A Publisher with useAck, whose resends ran out.
 	Unconfirmed EventKind = "unconfirmed"
 

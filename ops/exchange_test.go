@@ -61,6 +61,7 @@ func TestEveryKindOfTopicDeliversInOrder(t *testing.T) {
 }
 
 func TestEveryWayToRead(t *testing.T) {
+	t.Parallel()
 	scenes(t, deliveries, func(s *scene) {
 		pub, sub := s.pair()
 		if _, ok := sub.TryNext(); ok {
@@ -99,6 +100,7 @@ func TestEveryWayToRead(t *testing.T) {
 }
 
 func TestWriteKeepsNothingOfItsValue(t *testing.T) {
+	t.Parallel()
 	scenes(t, deliveries, func(s *scene) {
 		pub, sub := s.pair()
 		b := new(kit.Blob)
@@ -112,6 +114,7 @@ func TestWriteKeepsNothingOfItsValue(t *testing.T) {
 }
 
 func TestWriteBatchStopsAtTheFirstBadSample(t *testing.T) {
+	t.Parallel()
 	scenes(t, deliveries, func(s *scene) {
 		pub, sub := s.pair()
 		n, err := pub.WriteBatch(s.ctx, []*kit.Blob{blob(0, 8), blob(1, 8), blob(9, 70_000), blob(9, 8)})
@@ -129,6 +132,7 @@ func TestWriteBatchStopsAtTheFirstBadSample(t *testing.T) {
 }
 
 func TestManyGoroutinesShareOnePublisherAndOneSubscriber(t *testing.T) {
+	t.Parallel()
 	const writers, readers, each = 4, 4, 1000
 	scenes(t, []string{"classic", "stream", "reliable", "tcp", "inprocess", "inprocess reliable", "classic portable"}, func(s *scene) {
 		pub, sub := s.pair()
@@ -203,6 +207,7 @@ func TestCallsEndWithTheirContext(t *testing.T) {
 }
 
 func TestEveryWaitingReaderIsWoken(t *testing.T) {
+	t.Parallel()
 	scenes(t, []string{"classic", "reliable", "classic portable"}, func(s *scene) {
 		p := s.join()
 		subs := []blobSubscriber{
@@ -224,6 +229,7 @@ func TestEveryWaitingReaderIsWoken(t *testing.T) {
 }
 
 func TestTopicsShareAPortWithoutCrossTalk(t *testing.T) {
+	t.Parallel()
 	scenes(t, []string{"classic", "reliable", "udp", "udp stream", "udp-many", "tcp"}, func(s *scene) {
 		twin, unread := *s.topic, *s.topic
 		twin.Name, twin.SampleMaxSize, unread.Name = mainTopic+"2", 200_000, "Mai"
@@ -246,6 +252,7 @@ func TestTopicsShareAPortWithoutCrossTalk(t *testing.T) {
 }
 
 func TestMistakesInSetupAreExplained(t *testing.T) {
+	t.Parallel()
 	s := newScene(t, "multicast")
 	s.addTopic("Fixed", "kit.Blob", "udp")
 	s.addTopic("Acked", "kit.Blob", "udp useAck")

@@ -13,6 +13,7 @@ import (
 )
 
 func TestAReaderThatPausesLosesNothing(t *testing.T) {
+	t.Parallel()
 	scenes(t, []string{"classic", "stream", "reliable", "tcp", "inprocess"}, func(s *scene) {
 		pub, sub := s.pair()
 		s.queue(pub, sub, 0, 5000, 1000)
@@ -21,6 +22,7 @@ func TestAReaderThatPausesLosesNothing(t *testing.T) {
 }
 
 func TestASlowSubscriberLosesItsOldestAndHarmsNoOther(t *testing.T) {
+	t.Parallel()
 	const count, size = 1000, 500
 	for name, opts := range map[string]ops.SubscriberOptions{
 		"one sample": {QueueSamples: 1}, "samples": {QueueSamples: 200}, "bytes": {QueueBytes: 100_000},
@@ -70,6 +72,7 @@ func (s *scene) stuckPeer(pub blobPublisher) {
 }
 
 func TestAStuckTCPPeerHoldsNobodyUp(t *testing.T) {
+	t.Parallel()
 	s := newScene(t, "tcp")
 	pub := s.publisher(0, nil)
 	s.stuckPeer(pub)
@@ -206,6 +209,7 @@ func TestAWriteHeldByMaxRateEndsWithItsContext(t *testing.T) {
 }
 
 func TestMaxRateSlowsNoOtherTopicOnThePort(t *testing.T) {
+	t.Parallel()
 	s := newScene(t, "classic large")
 	s.domain.MetadataPort = 0
 	capped := s.domain.AddTopic("Capped", "kit.Blob", s.topic.Port)
@@ -223,6 +227,7 @@ func TestMaxRateSlowsNoOtherTopicOnThePort(t *testing.T) {
 }
 
 func TestStatsDescribeEveryEndpoint(t *testing.T) {
+	t.Parallel()
 	s := newScene(t, "tcp")
 	p := s.join()
 	sub := subscriberOf[*kit.Blob](s, p, mainTopic, &ops.SubscriberOptions{Name: "reader"})

@@ -59,8 +59,9 @@ type cursor struct {
 // inboxExtras are the settings that only this package uses.
 type inboxExtras struct {
 	vet    vetter
-	latest *latestStore // keeps samples in place of the queue
-	port   *port        // in place of the topic's own
+	latest *latestStore  // keeps samples in place of the queue
+	port   *port         // in place of the topic's own
+	calls  *atomic.Int32 // nothing is queued while this is zero
 }
 
 func (p *Participant) newInbox(t *topic, opts SubscriberOptions, extras inboxExtras) (*inbox, error) {

@@ -22,6 +22,7 @@ func (s *scene) useKeys(keys ...keyfile.Key) (path string) {
 }
 
 func TestNothingReadableOrReplayableIsOnTheWire(t *testing.T) {
+	t.Parallel()
 	scenes(t, keyedKinds, func(s *scene) {
 		sub, tap := s.subscriber(&ops.SubscriberOptions{Name: "secret reader"}), s.tap()
 		var mu sync.Mutex
@@ -58,6 +59,7 @@ func TestNothingReadableOrReplayableIsOnTheWire(t *testing.T) {
 }
 
 func TestOnlyTheRightKeyIsHeard(t *testing.T) {
+	t.Parallel()
 	for name, change := range map[string]func(*scene){
 		"another key": func(s *scene) { s.useKeys(keyfile.Generate()) },
 		"no key":      func(s *scene) { s.topic.KeyFile = "" },

@@ -99,7 +99,7 @@ func (s *latestStore) put(in *inbox, key []byte, o *queue.Origin, id int64, head
 		}
 		s.entries[string(key)] = e
 		s.bytes += len(key)
-	} else if o.History && !e.History && e.Source != o.Source {
+	} else if o.History && !o.Missed && !e.History && e.Source != o.Source {
 		return // another publisher's past is no news
 	}
 	s.bytes -= cap(e.record)

@@ -35,6 +35,7 @@ func (m *mixer) shape(n int) kit.AnyShape {
 }
 
 func TestAnyMixtureOfSamplesAndCallsKeepsItsOrder(t *testing.T) {
+	t.Parallel()
 	kinds := append([]string{"stream", "reliable keyed msgpack", "tcp", "inprocess msgpack", "inprocess stream"}, everyForm...)
 	scenes(t, kinds, func(s *scene) {
 		s.topic.DataType = "kit.Shape"

@@ -69,6 +69,7 @@ func (s *scene) fragmentsMade() string {
 }
 
 func TestThreeSubscribersOnALossyBridgeGetEverything(t *testing.T) {
+	t.Parallel()
 	small, large := 100_000, 10
 	if *full {
 		small, large = 1_000_000, 100

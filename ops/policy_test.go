@@ -29,6 +29,7 @@ func (s *scene) readKeys(sub blobSubscriber, want ...string) {
 }
 
 func TestKeysAndFiltersAreNoLoss(t *testing.T) {
+	t.Parallel()
 	scenes(t, everyForm, func(s *scene) {
 		p := s.join()
 		byKey := subscriberOf[*kit.Blob](s, p, mainTopic, &ops.SubscriberOptions{Keys: []string{"a", "c"}})
@@ -46,6 +47,7 @@ func TestKeysAndFiltersAreNoLoss(t *testing.T) {
 }
 
 func TestAPublishersKeyReplacesTheSamples(t *testing.T) {
+	t.Parallel()
 	scenes(t, everyForm, func(s *scene) {
 		sub := s.subscriber(&ops.SubscriberOptions{Keys: []string{"fixed"}})
 		b := keyedBlob("own", 0)
@@ -80,6 +82,7 @@ func TestMinSeparationThinsEachKey(t *testing.T) {
 }
 
 func TestADeadlineIsMissedWithoutAnyoneReading(t *testing.T) {
+	t.Parallel()
 	s := newScene(t, "classic")
 	start := time.Now()
 	patient := s.subscriber(&ops.SubscriberOptions{Deadline: time.Hour})
@@ -112,6 +115,7 @@ func TestSamplesPutADeadlineOff(t *testing.T) {
 }
 
 func TestLimitsAreCheckedOnWriteAndOnRequest(t *testing.T) {
+	t.Parallel()
 	s := newScene(t, "classic")
 	s.topic.DataType = "kit.Presets"
 	strict := subscriberOf[*kit.Presets](s, s.join(), mainTopic, &ops.SubscriberOptions{Validate: true})
@@ -130,6 +134,7 @@ func TestLimitsAreCheckedOnWriteAndOnRequest(t *testing.T) {
 }
 
 func TestLatestKeepsTheNewestOfEachKey(t *testing.T) {
+	t.Parallel()
 	scenes(t, everyForm, func(s *scene) {
 		latest, err := ops.NewLatest[*kit.Blob](s.join(), mainTopic, &ops.SubscriberOptions{QueueSamples: 3})
 		s.ok(err)
@@ -153,6 +158,7 @@ func TestLatestKeepsTheNewestOfEachKey(t *testing.T) {
 }
 
 func TestASampleThatIsRefusedHidesNoGoodOne(t *testing.T) {
+	t.Parallel()
 	s := newScene(t, "classic")
 	p := s.join()
 	latest, err := ops.NewLatest[*kit.Blob](p, mainTopic, nil)

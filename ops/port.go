@@ -25,6 +25,8 @@ type port struct {
 	mu          sync.Mutex
 	classic     classicIn
 	streams     map[uint64][]*inbox
+	crowd       crowd
+	bestEffort  map[*inbox]bool // those to whom an overrun is a loss
 	touched     []*inbox
 	kernelDrops uint64
 
@@ -37,7 +39,7 @@ type port struct {
 
 func (p *Participant) newPort(key socketKey, lossless bool) *port {
 	pt := &port{
-		p: p, key: key, streams: map[uint64][]*inbox{},
+		p: p, key: key, streams: map[uint64][]*inbox{}, bestEffort: map[*inbox]bool{},
 		connected: map[netip.AddrPort]bool{}, watchers: map[*inbox]bool{},
 	}
 	pt.classic.init(pt, lossless)
@@ -89,6 +91,9 @@ func (p *Participant) releasePort(pt *port) {
 
 func (pt *port) attach(in *inbox) {
 	pt.mu.Lock()
+	if !in.topic.reliable() {
+		pt.bestEffort[in] = true
+	}
 	if in.stream != nil {
 		pt.streams[in.stream.id] = append(pt.streams[in.stream.id], in)
 	} else {
@@ -106,6 +111,7 @@ func (pt *port) attach(in *inbox) {
 
 func (pt *port) detach(in *inbox) {
 	pt.mu.Lock()
+	delete(pt.bestEffort, in)
 	if in.stream == nil {
 		pt.classic.detach(in)
 	} else if id := in.stream.id; len(pt.streams[id]) > 0 {
@@ -161,7 +167,7 @@ func (pt *port) handle(packets []transport.Packet) {
 	pt.classic.begin(now, overrun)
 	for i := range packets {
 		if id, ok := stream.TopicOf(packets[i].Data); ok {
-			pt.handleStream(now, id, &packets[i])
+			pt.handleStream(now, id, &packets[i], info.ReceiveBuffer)
 		} else {
 			pt.classic.handle(&packets[i])
 		}
@@ -192,13 +198,16 @@ func (p *Participant) received(now time.Duration, packet *transport.Packet) time
 	return p.epoch.Add(min(now, since))
 }
 
-func (pt *port) handleStream(now time.Duration, id uint64, packet *transport.Packet) {
+func (pt *port) handleStream(now time.Duration, id uint64, packet *transport.Packet, buffer int) {
 	inboxes := pt.streams[id]
 	if len(inboxes) == 0 {
 		pt.classic.strayStream(id, packet)
+	} else if len(pt.streams) > 1 && len(pt.bestEffort) > 0 {
+		buffer = pt.crowd.share(now, &inboxes[0].stream.load, len(packet.Data), buffer)
 	}
 	for _, in := range inboxes {
 		pt.touch(in)
+		in.stream.receiver.SetSocketBuffer(buffer)
 		in.stream.handle(now, packet)
 	}
 }

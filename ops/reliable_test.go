@@ -5,13 +5,16 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"net/netip"
 	"slices"
 	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/opscast/opscast/internal/kit/kit"
+	"github.com/opscast/opscast/internal/opstest"
 	"github.com/opscast/opscast/ops"
+	"github.com/opscast/opscast/ops/config"
 )
 
 // writing writes and confirms blobs while the test reads them.
@@ -27,6 +30,7 @@ func (s *scene) writing(pub blobPublisher, count, size int) (result func() error
 }
 
 func TestReliableDeliveryMendsHeavyLoss(t *testing.T) {
+	t.Parallel()
 	scenes(t, []string{"udp reliable large", "udp reliable large keyed msgpack"}, func(s *scene) {
 		sub, tap, dice := s.subscriber(nil), s.tap(), rand.New(rand.NewPCG(1, 2))
 		tap.forward(sub.Addr(), func([]byte) bool { return dice.IntN(5) > 0 })
@@ -41,6 +45,7 @@ func TestReliableDeliveryMendsHeavyLoss(t *testing.T) {
 }
 
 func TestCloseLingersForRepairs(t *testing.T) {
+	t.Parallel()
 	s := newScene(t, "udp reliable")
 	sub, tap, frames := s.subscriber(nil), s.tap(), 0
 	tap.forward(sub.Addr(), func(d []byte) bool {
@@ -56,6 +61,7 @@ func TestCloseLingersForRepairs(t *testing.T) {
 }
 
 func TestAFullQueueSlowsItsOwnPublisherAndNoOther(t *testing.T) {
+	t.Parallel()
 	const count, size = 2000, 50_000 // more than a publisher keeps
 	scenes(t, []string{"reliable", "inprocess reliable"}, func(s *scene) {
 		s.domain.AddTopic("Other", "kit.Blob", s.topic.Port)
@@ -129,6 +135,7 @@ func TestAKilledSubscriberOfAReliableTopicExpires(t *testing.T) {
 }
 
 func TestFeedbackFindsItsWayInEveryStartOrder(t *testing.T) {
+	t.Parallel()
 	for before := range 4 {
 		t.Run(fmt.Sprint(before, " subscribers first"), func(t *testing.T) {
 			s := newScene(t, "reliable")
@@ -153,6 +160,7 @@ func TestFeedbackFindsItsWayInEveryStartOrder(t *testing.T) {
 }
 
 func TestAProgramThatWritesOnceAndExitsIsHeard(t *testing.T) {
+	t.Parallel()
 	scenes(t, []string{"classic", "stream", "reliable", "stream keyed", "reliable keyed", "useAck", "udp", "udp reliable"}, func(s *scene) {
 		sub, p := s.subscriber(nil), s.join()
 		s.write(publisherOf[*kit.Blob](s, p, mainTopic, nil), 0, 1, 8)
@@ -162,6 +170,7 @@ func TestAProgramThatWritesOnceAndExitsIsHeard(t *testing.T) {
 }
 
 func TestALateJoinerGetsNoOldCommandByDefault(t *testing.T) {
+	t.Parallel()
 	scenes(t, []string{"stream", "reliable", "reliable keyed"}, func(s *scene) {
 		pub := s.publisher(0, nil)
 		s.write(pub, 0, 3, 8)
@@ -194,6 +203,7 @@ func TestALateJoinerGetsTheLastOfEachKeyAndThenLiveData(t *testing.T) {
 }
 
 func TestAValuePublishedOnceArrivesOnceWheneverTheSubscriberStarts(t *testing.T) {
+	t.Parallel()
 	const keys = 200
 	s := newScene(t, "reliable")
 	s.topic.HistoryDepth = 1
@@ -216,6 +226,7 @@ func TestAValuePublishedOnceArrivesOnceWheneverTheSubscriberStarts(t *testing.T)
 }
 
 func TestHistoryExpires(t *testing.T) {
+	t.Parallel()
 	s := newScene(t, "reliable")
 	s.topic.HistoryDepth, s.topic.Lifespan = 5, 50*time.Millisecond
 	pub := s.publisher(0, nil)
@@ -225,4 +236,66 @@ func TestHistoryExpires(t *testing.T) {
 	s.ok(pub.WaitForSubscribers(s.ctx, 1))
 	s.write(pub, 3, 4, 8)
 	s.read(sub, 3, 4, 8)
+}
+
+func TestStreamAndReliableEndsTalkAtBestEffortAndSaySo(t *testing.T) {
+	t.Parallel()
+	other := map[config.Delivery]config.Delivery{config.Stream: config.Reliable, config.Reliable: config.Stream}
+	scenes(t, []string{"stream", "reliable", "stream keyed"}, func(s *scene) {
+		sub := s.subscriber(nil)
+		s.topic.Delivery = other[s.topic.Delivery]
+		s.write(s.publisher(0, nil), 0, 3, 8)
+		s.read(sub, 0, 3, 8)
+		s.mentions(s.log.String(), "another delivery")
+	})
+}
+
+func TestASubscriberIsToldOfAKilledPublisher(t *testing.T) {
+	t.Parallel()
+	scenes(t, []string{"udp stream", "udp reliable"}, func(s *scene) {
+		sub, tap := s.subscriber(nil), s.tap()
+		var killed atomic.Bool
+		tap.forward(sub.Addr(), func([]byte) bool { return !killed.Load() })
+		opts := tap.options("")
+		opts.StallTimeout = 500 * time.Millisecond
+		s.write(s.publisher(0, opts), 0, 1, 8)
+		s.read(sub, 0, 1, 8)
+		killed.Store(true)
+		same(s, "who", s.event(sub.Events(), ops.PublisherSilent).Addr.String(), opts.Address)
+	})
+}
+
+func TestADisplayThatWasCutOffLearnsThePresentState(t *testing.T) {
+	t.Parallel()
+	for _, restart := range []bool{false, true} {
+		s := newScene(t, "udp reliable")
+		s.topic.HistoryDepth = 1
+		display, err := ops.NewLatest[*kit.Blob](s.join(), mainTopic, nil)
+		s.ok(err)
+		shows := func(n int64) bool {
+			got, ok := display.Get("valve")
+			return ok && got.Data.Trailer == n
+		}
+		var cutOff atomic.Bool
+		start := func() blobPublisher {
+			tap := s.tap()
+			tap.forward(netip.MustParseAddrPort(opstest.Address(s.topic.Port)), func([]byte) bool { return !cutOff.Load() })
+			opts := tap.options("")
+			opts.StallTimeout = 500 * time.Millisecond
+			return s.publisher(0, opts)
+		}
+		pub := start()
+		s.ok(pub.Write(s.ctx, keyedBlob("valve", 1)))
+		s.until("it shows the first value", func() bool { return shows(1) })
+
+		if cutOff.Store(true); restart {
+			_ = pub.Close() // whether the last confirmation got through is open
+			pub = start()
+		}
+		s.ok(pub.Write(s.ctx, keyedBlob("valve", 2)))
+		s.write(pub, 0, 1000, 50_000) // more than a publisher keeps
+		s.ok(pub.Flush(s.ctx))
+		cutOff.Store(false)
+		s.until("it shows the second value", func() bool { return shows(2) })
+	}
 }

@@ -31,8 +31,11 @@ const fullEnv = "OPSCAST_TEST_FULL"
 var full = flag.Bool("full", os.Getenv(fullEnv) != "", "run loads at full size, with exact time limits and no second try; needs an idle machine")
 
 func TestMain(m *testing.M) {
+	// Most tests spend their time waiting, so more run at once than there are cores.
+	_ = flag.Set("test.parallel", "8") // the flag exists, and the command line comes after
 	if flag.Parse(); *full {
 		_ = os.Setenv(fullEnv, "1") // the name is valid
+		_ = flag.Set("test.parallel", "1")
 	}
 	goleak.VerifyTestMain(m)
 }

@@ -160,5 +160,8 @@ func (w *writer) writeTo(ctx context.Context, obj codec.Object, to netip.AddrPor
 // Addr returns the address on which requests arrive.
 func (s *Server[Req, Rep]) Addr() netip.AddrPort { return s.sub.Addr() }
 
+// Stats returns the counters of the replies sent and the requests received.
+func (s *Server[Req, Rep]) Stats() CallStats { return CallStats{s.pub.Stats(), s.sub.Stats()} }
+
 // Close stops taking requests, and sends the replies that are queued.
 func (s *Server[Req, Rep]) Close() error { return errors.Join(s.sub.Close(), s.pub.Close()) }

@@ -2,6 +2,7 @@ package ops
 
 import (
 	"net/netip"
+	"sync/atomic"
 	"time"
 
 	"github.com/opscast/opscast/ops/codec"
@@ -19,8 +20,9 @@ type sieve struct {
 	in     *inbox
 	keys   map[string]bool
 	latest *latestStore
-	vet    vetter // nil if no policy depends on a sample being fit to deliver
-	skip   int64  // by order of the debug protocol
+	vet    vetter        // nil if no policy depends on a sample being fit to deliver
+	calls  *atomic.Int32 // of a client, which reads only while it has some
+	skip   int64         // by order of the debug protocol
 
 	typeString string // of the last sample
 
@@ -40,7 +42,7 @@ func newSieve(in *inbox, extras inboxExtras) *sieve {
 	if len(o.Keys) == 0 && o.MinSeparation == 0 && o.Deadline == 0 && latest == nil {
 		return nil
 	}
-	s := &sieve{in: in, latest: latest, vet: extras.vet, heard: time.Now()}
+	s := &sieve{in: in, latest: latest, vet: extras.vet, calls: extras.calls, heard: time.Now()}
 	if len(o.Keys) > 0 {
 		s.keys = make(map[string]bool, len(o.Keys))
 		for _, key := range o.Keys {
@@ -65,7 +67,7 @@ func (s *sieve) admits(o *queue.Origin, id int64, head, body []byte) bool {
 		in.miss(DropMalformed, 1, o.Source, errMalformedRecord)
 		return false
 	}
-	wanted := s.keys == nil || s.keys[string(key)]
+	wanted := (s.keys == nil || s.keys[string(key)]) && (s.calls == nil || s.calls.Load() > 0)
 	if s.skip > 0 {
 		s.skip, wanted = s.skip-1, false
 	}

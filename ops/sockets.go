@@ -143,7 +143,7 @@ func (p *Participant) openSender(w *writer) (err error) {
 // A listener is the tcp server of the publishers that have one address.
 type listener struct {
 	conn    transport.Conn
-	key     socketKey
+	closing bool // its last writer has left; guarded by the participant's lock
 	mu      sync.Mutex
 	writers map[*writer]struct{}
 }
@@ -151,8 +151,11 @@ type listener struct {
 func (p *Participant) listen(w *writer, o transport.Options) (err error) {
 	key := w.topic.key()
 	l := p.listeners[key]
-	if l == nil {
-		l = &listener{key: key, writers: map[*writer]struct{}{}}
+	if l != nil && l.closing {
+		_ = l.conn.Close() // waits until the address is free; its last writer reports
+	}
+	if l == nil || l.closing {
+		l = &listener{writers: map[*writer]struct{}{}}
 		o.OnConnection = l.connection
 	}
 	l.mu.Lock()
@@ -184,14 +187,21 @@ func (p *Participant) closeSender(w *writer) error {
 		l.mu.Lock()
 		delete(l.writers, w)
 		last := len(l.writers) == 0
+		l.closing = last
 		l.mu.Unlock()
-		if last && p.listeners[l.key] == l {
-			delete(p.listeners, l.key)
-		}
 		p.mu.Unlock()
 		if !last {
 			return nil
 		}
+		defer p.forgetListener(w.topic.key(), l)
 	}
 	return w.conn.Close()
+}
+
+func (p *Participant) forgetListener(key socketKey, l *listener) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.listeners[key] == l {
+		delete(p.listeners, key)
+	}
 }

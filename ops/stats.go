@@ -47,6 +47,12 @@ type SubscriberStats struct {
 	Drops       map[Reason]uint64
 }
 
+// CallStats are the counters of a [Client] or a [Server].
+type CallStats struct {
+	Sent     PublisherStats
+	Received SubscriberStats
+}
+
 // Stats returns the present counts.
 func (p *Participant) Stats() Stats {
 	s := Stats{Drops: p.drops.snapshot()}

@@ -33,6 +33,8 @@ type streamIn struct {
 	unread  int            // bytes left at the cursor, when last seen
 	lent    []*pool.Buffer // wrappers of memory that the receiver has
 	counted stream.ReceiverStats
+	mixed   bool // a publisher with another delivery has been heard
+	load    load // guarded by the port's lock
 }
 
 func (in *inbox) startStream() error {
@@ -43,12 +45,9 @@ func (in *inbox) startStream() error {
 		return err
 	}
 	if t.reliable() || t.KeyFile != "" {
-		conn, err := p.openFeedback(t)
-		if err != nil {
+		if err := s.openFeedback(); err != nil {
 			return err
 		}
-		s.feedback = newPump(p, conn, s.handleDirect)
-		defer s.feedback.start()
 	}
 	s.receiver = stream.NewReceiver(stream.ReceiverConfig{
 		Config: cfg, Name: in.opts.Name, Passive: in.opts.Passive,
@@ -60,6 +59,16 @@ func (in *inbox) startStream() error {
 		s.setRoom(0)
 	}
 	return nil
+}
+
+// openFeedback is called with the inbox locked, which holds back what arrives.
+func (s *streamIn) openFeedback() error {
+	conn, err := s.in.p.openFeedback(s.in.topic)
+	if err == nil {
+		s.feedback = newPump(s.in.p, conn, s.handleDirect)
+		s.feedback.start()
+	}
+	return err
 }
 
 func (s *streamIn) handle(now time.Duration, packet *transport.Packet) {
@@ -153,7 +162,7 @@ func (s *streamIn) Deliver(run stream.Run) {
 	if run.Count == 0 {
 		return
 	}
-	s.origin.Source, s.origin.History = run.Source, run.History
+	s.origin.Source, s.origin.History, s.origin.Missed = run.Source, run.History, run.Missed
 	id := int64(run.FirstID)
 	var buf *pool.Buffer
 	if run.Owned {
@@ -226,9 +235,28 @@ func (s *streamIn) event(e stream.Event) {
 	case stream.DroppedSilent, stream.DroppedStalled, stream.DroppedLagging:
 		s.in.events.send(Event{Kind: SubscriberDropped, Name: s.in.opts.Name, Addr: e.Addr})
 		s.in.drops.add(DropSubscriber, 1, e.Addr, errors.New(e.Kind.String()))
+	case stream.SenderSilent:
+		s.in.events.send(Event{Kind: PublisherSilent, Addr: e.Addr})
+	case stream.OtherDelivery:
+		s.mix(e.Addr)
 	case stream.Unanswered:
 		s.in.p.log.Warn("ops: a publisher is heard but does not answer, so its samples cannot be delivered; is unicast between the two hosts blocked?",
 			"topic", s.in.topic.Name, "source", e.Addr)
+	}
+}
+
+// mix takes best effort from a publisher whose file says stream where ours says
+// reliable, or the reverse, as happens while a change of file is rolled out.
+func (s *streamIn) mix(source netip.AddrPort) {
+	if s.mixed || s.in.closed {
+		return
+	}
+	s.mixed = true
+	s.in.p.log.Warn("ops: lost samples will not be repaired", "topic", s.in.topic.Name, "source", source, "cause", errOtherDelivery)
+	if s.feedback == nil { // a reliable publisher must be asked where to start
+		if err := s.openFeedback(); err != nil {
+			s.in.drops.add(DropSendFailed, 1, source, err)
+		}
 	}
 }
 

@@ -56,7 +56,8 @@ type Sample[T Data] struct {
 	Lost int64
 	// Received is when it was read from the network: see Options.ArrivalTimes.
 	Received time.Time
-	// History marks a sample from before the subscriber joined.
+	// History marks a sample from the publisher's history: one from before the
+	// subscriber joined, or from a time when it was cut off.
 	History bool
 }
 
@@ -254,8 +255,8 @@ func (sub *Subscriber[T]) SetFilter(keep func(T) bool) {
 // Addr returns the address that the subscriber listens on.
 func (sub *Subscriber[T]) Addr() netip.AddrPort { return sub.in.port.conn.Info().Local }
 
-// Events reports tcp connections, missed deadlines, and being dropped by the
-// publisher of a reliable topic.
+// Events reports tcp connections, missed deadlines, publishers that fall silent,
+// and being dropped by the publisher of a reliable topic.
 func (sub *Subscriber[T]) Events() <-chan Event { return sub.in.events }
 
 // Stats returns the subscriber's counters.

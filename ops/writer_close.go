@@ -33,11 +33,18 @@ func (w *writer) shutDown() error {
 	stopWatching()
 
 	closeErr := w.p.closeSender(w)
+	if closeErr != nil { // a tcp client has been left short
+		closeErr = fmt.Errorf("%w: %w", ErrUnconfirmed, closeErr)
+	}
 	w.out.stop()
 	w.stopFlusher()
 	w.p.withdraw(func() { delete(w.p.writers, w) })
 	close(w.events)
-	return w.topic.wrap(errors.Join(err, closeErr))
+	if err = errors.Join(err, closeErr); err != nil && !w.topic.internal {
+		// Close is usually deferred, and then nobody sees its error.
+		w.p.log.Warn("ops: samples may have been lost at Close", "topic", w.topic.Name, "cause", err)
+	}
+	return w.topic.wrap(err)
 }
 
 // watchProgress returns a context that ends when Close has waited long enough.
