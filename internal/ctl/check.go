@@ -20,7 +20,7 @@ func checkCommand(env *ctlenv.Env) *cobra.Command {
 		Short: "Check the configuration, and its types against the IDL",
 		Long: `Check the configuration file and its key files. With --idl, also check the IDL,
 and that it has each topic's dataType. Nothing is sent, and no name is looked up.`,
-		Example: `  opsctl check --idl examples/idl
+		Example: `  opsctl check --idl examples/idl --idl services/swarm/idl
   opsctl check --json | jq '.[].topics[] | {name, port}'`,
 		Args:              cli.Args(0, 0),
 		ValidArgsFunction: cobra.NoFileCompletions,
