@@ -299,3 +299,15 @@ func TestADisplayThatWasCutOffLearnsThePresentState(t *testing.T) {
 		s.until("it shows the second value", func() bool { return shows(2) })
 	}
 }
+
+func TestStatsMarkAPassiveMember(t *testing.T) {
+	t.Parallel()
+	s := newScene(t, "reliable")
+	s.subscriber(&ops.SubscriberOptions{Name: "watcher", Passive: true})
+	s.subscriber(nil)
+	pub := s.publisher(0, nil)
+	s.until("both have joined", func() bool { return len(pub.Stats().Members) == 2 })
+	for _, m := range pub.Stats().Members {
+		same(s, "passive", m.Passive, m.Name == "watcher")
+	}
+}

@@ -32,6 +32,8 @@ type Member struct {
 	Lag uint64
 	// Holding says that the publisher is waiting for it now.
 	Holding bool
+	// Passive says that it is never waited for.
+	Passive bool
 }
 
 // SubscriberStats are the counters of a subscriber.

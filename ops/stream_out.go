@@ -328,7 +328,7 @@ func (o *streamOut) describe(s *PublisherStats) {
 		}
 	}
 	for _, m := range o.sender.Members() {
-		s.Members = append(s.Members, Member{Name: m.Name, Addr: m.Addr, Lag: m.Lag, Holding: m.Holding})
+		s.Members = append(s.Members, Member{Name: m.Name, Addr: m.Addr, Lag: m.Lag, Holding: m.Holding, Passive: m.Passive})
 	}
 }
 

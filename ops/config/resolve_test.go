@@ -70,6 +70,10 @@ func TestTheDemoFile(t *testing.T) {
 	third.Address, third.SampleMaxSize, third.InSocketBufferSize, third.OutSocketBufferSize = "234.5.6.9", 60000, 1e6, 1e6
 	want.AddTopic("FooPacked", "foopackage.FooData", 7002).Encoding = config.EncodingMsgpack
 	want.AddTopic("FooReliable", "foopackage.FooData", 7003).Delivery = config.Reliable
+	want.AddTopic("SwarmRequests", "swarmmsg.TrackerRequest", 7010).Encoding = config.EncodingMsgpack
+	want.AddTopic("SwarmReplies", "swarmmsg.TrackerReply", 7011).Encoding = config.EncodingMsgpack
+	udp := want.AddTopic("SwarmRequestsUDP", "swarmmsg.TrackerRequest", 7012)
+	udp.Transport, udp.Address, udp.Encoding = config.UDP, "127.0.0.1", config.EncodingMsgpack
 	if err := want.Check(); err != nil {
 		t.Error(err)
 	}
