@@ -22,7 +22,7 @@ const (
 	gatherTime = 100 * time.Millisecond
 	// quietTime without input gives an empty block, which tells everyone that the
 	// broadcast goes on.
-	quietTime = 5 * time.Second
+	quietTime = 2 * time.Second
 	// Blocks are kept until the origin confirms them, which it is asked to do after
 	// this many, or this long.
 	maxUnconfirmed = 256
