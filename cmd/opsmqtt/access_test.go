@@ -103,7 +103,7 @@ func TestFaultyFilesNameTheirCause(t *testing.T) {
 	file := filepath.Join(t.TempDir(), "mqtt.toml")
 	for text, want := range map[string]string{
 		"[[listener]]\naddress = '0.0.0.0:1883'":                                                         "beyond loopback it needs a [[user]]",
-		"[[listener]]\nadress = '1883'":                                                                  "mqtt.toml:2:1: there is no setting listener.adress",
+		"[[listener]]\naddr = '1883'":                                                                  "mqtt.toml:2:1: there is no setting listener.addr",
 		"[api]\naddress = '8081'":                                                                        "it needs an [[api.user]]",
 		"[api]\naddress = '0.0.0.0:8081'" + user("api.user", "a"):                                        "unencrypted",
 		"[limits]\ninflight = 0":                                                                         "limits.inflight is 0",

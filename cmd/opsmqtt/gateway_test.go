@@ -67,12 +67,12 @@ func TestMosquittoClientsAndOPSMeet(t *testing.T) {
 	s.process = program(t, "opsmqtt", "serve", "--listen", s.address, "--data", s.dir, "--config", b.file, "--idl", idlFolder, "--export", "Out", "--open", "Both").await("ready")
 	at := []string{"-h", opstest.Loopback, "-p", s.port}
 	s.run("pub", "--retain", "marker", "subscribed").succeeds()
-	sub := program(t, "mosquitto_sub", append(at, "-v", "-C", "2", "-t", "ops/Out/#", "-t", "marker")...).await("subscribed")
+	sub := program(t, otherBroker+"_sub", append(at, "-v", "-C", "2", "-t", "ops/Out/#", "-t", "marker")...).await("subscribed")
 	b.write("Out", "left", "from OPS")
 	contains(t, sub.succeeds(), "ops/Out/left {", `"text":"from OPS","count":7`)
 
 	expect := b.reader("Both")
-	program(t, "mosquitto_pub", append(at, "-q", "1", "-t", "ops/Both/right", "-m", `{"text": "from MQTT"}`)...).succeeds()
+	program(t, otherBroker+"_pub", append(at, "-q", "1", "-t", "ops/Both/right", "-m", `{"text": "from MQTT"}`)...).succeeds()
 	expect("right", "from MQTT")
 }
 

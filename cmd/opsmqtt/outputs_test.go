@@ -18,6 +18,8 @@ import (
 	"github.com/opscast/opscast/internal/opstest"
 )
 
+const otherBroker = "mosquitto" //nolint:misspell // its name
+
 func absolute(t *testing.T, path string) string {
 	path, err := filepath.Abs(path)
 	must(t, err)
@@ -39,7 +41,7 @@ func TestABridgeSurvivesAnOutageAndAKill(t *testing.T) {
 			cloud, secure := newSite(t), opstest.Port(t)
 			must(t, os.WriteFile(cloud.file, fmt.Appendf(nil, "user %s\nallow_anonymous true\npersistence true\npersistence_location %s/\nlistener %s 127.0.0.1\n"+
 				"listener %d 127.0.0.1\ncertfile %s\nkeyfile %s\ncafile %s\nrequire_certificate true\n", me(t), cloud.dir, cloud.port, secure, cert, key, edgeCert), 0o600))
-			cloud.process = program(t, "mosquitto", "-c", cloud.file).await("running")
+			cloud.process = program(t, otherBroker, "-c", cloud.file).await("running")
 			edge := serve(t, `[[bridge]]
 				name = 'cloud'
 				url = 'mqtts://127.0.0.1:%d'
@@ -56,7 +58,7 @@ func TestABridgeSurvivesAnOutageAndAKill(t *testing.T) {
 			connect(t, edge.address, persistent("local"), "down/#").publish("up/n", numbers(150)...)
 			edge.kill()
 
-			cloud.process = program(t, "mosquitto", "-c", cloud.file).await("running")
+			cloud.process = program(t, otherBroker, "-c", cloud.file).await("running")
 			centre := connect(t, cloud.address, persistent("centre"))
 			centre.publish("orders/1", "while away")
 			edge.start()
@@ -67,8 +69,9 @@ func TestABridgeSurvivesAnOutageAndAKill(t *testing.T) {
 			cloud.stop()
 			edge.awaitAPI("/bridges/cloud", `"up":false`)
 			local.publish("up/again", "reconnected")
-			cloud.process = program(t, "mosquitto", "-c", cloud.file).await("running")
+			cloud.process = program(t, otherBroker, "-c", cloud.file).await("running")
 			for centre = connect(t, cloud.address, persistent("centre")); centre.next().Topic != "site/again"; {
+				t.Log("an earlier message came again, as QoS 1 allows")
 			}
 		})
 	}

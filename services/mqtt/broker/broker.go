@@ -19,6 +19,15 @@ const (
 	maxBacklog = 16 << 20
 )
 
+var warnings = map[engine.Drop]string{
+	engine.DropQueueFull:    "a queue is full, and a message is dropped",
+	engine.DropRetainedFull: "there is no room to retain a message",
+	engine.DropTooLarge:     "a message is larger than its subscriber takes",
+	engine.DropDenied:       "a topic is refused",
+	engine.DropInvalid:      "a message is refused",
+	engine.DropConnection:   "a connection is closed",
+}
+
 // A Disk is where a broker's state is kept.
 type Disk interface {
 	Load(context.Context) (*engine.State, error)
@@ -53,8 +62,8 @@ func New(ctx context.Context, disk Disk, policy engine.Policy, log *slog.Logger)
 		changed: make(chan struct{}, 1), stop: make(chan struct{}), stopped: make(chan struct{})}
 	b.stored.L = &b.mu
 	b.engine = engine.New(policy, state, time.Now(), func(why engine.Drop, who, detail string) {
-		if why != engine.DropExpired {
-			b.warn.Warn(string(why), "client", who, "detail", detail)
+		if warnings[why] != "" {
+			b.warn.Warn(warnings[why], "client", who, "detail", detail)
 		}
 	})
 	return b, nil
@@ -101,8 +110,8 @@ func (b *Broker) commit() error {
 	return b.failure
 }
 
-// Close disconnects every client, and then ends Run, which must have been started.
-func (b *Broker) Close() {
+// Disconnect closes every connection, and takes no more.
+func (b *Broker) Disconnect() {
 	b.Do(func(*engine.Engine) {
 		for c := range b.conns {
 			c.state.Close(&packet.Error{Reason: packet.ShuttingDown})
@@ -110,8 +119,15 @@ func (b *Broker) Close() {
 		b.conns = nil
 	})
 	b.serving.Wait()
+}
+
+// Close disconnects every client, and then ends Run, which must have been started.
+func (b *Broker) Close() {
+	b.Disconnect()
 	close(b.stop)
 	<-b.stopped
+	b.Do(func(*engine.Engine) { b.failure = errors.New("the broker has stopped") })
+	b.stored.Broadcast()
 }
 
 // Do calls f with sole use of the engine. Every client waits meanwhile.

@@ -109,9 +109,12 @@ func (c *conn) login(limit int, authenticate Authenticator) error {
 func (c *conn) receive() error {
 	for first := true; ; first = false {
 		var used int
-		var closed bool
+		var more, closed bool
 		var deadline time.Time
-		c.b.add(func(*engine.Engine) { used, closed = c.state.Receive(c.in), c.state.Closed() })
+		c.b.add(func(*engine.Engine) {
+			used, more = c.state.Receive(c.in)
+			closed = c.state.Closed()
+		})
 		if closed {
 			return nil
 		}
@@ -124,8 +127,11 @@ func (c *conn) receive() error {
 				return err
 			}
 		}
-		if c.consume(used); used >= maxRead/2 {
-			runtime.Gosched() // so that the writers keep up with a flood
+		if c.consume(used); more || used >= maxRead/2 {
+			runtime.Gosched() // so that writers and other readers keep up with a flood
+		}
+		if more {
+			continue
 		}
 		if err := c.read(); err != nil {
 			return err
@@ -210,7 +216,7 @@ func (c *conn) write(out []byte, gate uint64) bool {
 
 func (c *conn) finish(err error) {
 	var cause *packet.Error
-	if errors.Is(err, os.ErrDeadlineExceeded) {
+	if errors.Is(err, os.ErrDeadlineExceeded) || errors.Is(err, context.DeadlineExceeded) {
 		cause = &packet.Error{Reason: packet.KeepAliveTimeout}
 	}
 	c.b.Do(func(*engine.Engine) { c.state.Close(cause) })

@@ -26,9 +26,9 @@ func pubCommand() *cobra.Command {
 			if err := topic.CheckName(args[0]); err != nil {
 				return fmt.Errorf("topic %q: %w", args[0], err)
 			}
-			in := cmd.InOrStdin()
-			if len(args) == 2 {
-				in = strings.NewReader(args[1])
+			var in io.Reader = strings.NewReader(args[len(args)-1])
+			if len(args) == 1 {
+				in = interruptible(cmd.Context(), cmd.InOrStdin())
 			}
 			return r.use(cmd.Context(), func(c *client.Client) error {
 				return publish(c, packet.Packet{Topic: args[0], QoS: r.qos, Retain: retain}, in, lines)
@@ -40,6 +40,17 @@ func pubCommand() *cobra.Command {
 	cmd.Flags().BoolVarP(&retain, "retain", "r", false, "have the broker keep it for later subscribers")
 	cmd.Flags().BoolVarP(&lines, "lines", "l", false, "send each line as a message")
 	return cmd
+}
+
+// interruptible returns a reader of in that fails once ctx has ended, even while in blocks.
+func interruptible(ctx context.Context, in io.Reader) io.Reader {
+	r, w := io.Pipe()
+	context.AfterFunc(ctx, func() { w.CloseWithError(ctx.Err()) })
+	go func() {
+		_, err := io.Copy(w, in)
+		w.CloseWithError(err)
+	}()
+	return r
 }
 
 func publish(c *client.Client, p packet.Packet, in io.Reader, lines bool) (err error) {

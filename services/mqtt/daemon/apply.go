@@ -98,15 +98,15 @@ func (d *Daemon) activate(p *plan) {
 	if len(p.ACL) > 0 {
 		policy.Allow = p.ACL.Allows
 	}
-	if d.gateway != nil {
-		policy.Admit = d.gateway.Admit
-	}
-	d.plan.Store(p)
-	d.broker.SetPolicy(policy)
 	d.stopWorkers(p)
-	d.startWorkers(p)
-	if d.gateway != nil {
-		d.gateway.Start(d.broker)
+	inForce := make(chan struct{})
+	defer close(inForce)
+	d.startWorkers(p, inForce)
+	if d.plan.Store(p); d.gateway != nil {
+		policy.Admit = d.gateway.Admit
+		d.gateway.Start(d.broker, func() { d.broker.SetPolicy(policy) })
+	} else {
+		d.broker.SetPolicy(policy)
 	}
 	wanted := d.tasks()
 	d.broker.Do(func(e *engine.Engine) {
@@ -137,10 +137,8 @@ func (d *Daemon) stopWorkers(p *plan) {
 	}
 }
 
-// startWorkers opens every new inbox before any worker can publish.
-func (d *Daemon) startWorkers(p *plan) {
-	opened := make(chan struct{})
-	defer close(opened)
+// startWorkers opens the inboxes of new workers, which wait for all of the plan to be in force.
+func (d *Daemon) startWorkers(p *plan, inForce <-chan struct{}) {
 	for name, job := range p.jobs {
 		if d.workers[name] != nil {
 			continue
@@ -152,7 +150,7 @@ func (d *Daemon) startWorkers(p *plan) {
 		d.workers[name] = w
 		go func() {
 			defer close(w.done)
-			<-opened
+			<-inForce
 			job.Run(ctx, w.Task)
 		}()
 	}

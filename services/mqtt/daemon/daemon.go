@@ -137,7 +137,9 @@ func (d *Daemon) Wait() error {
 	<-d.ctx.Done()
 	d.mu.Lock()
 	none := &plan{}
-	err := d.acquire(none)
+	err := d.bind(none)
+	d.broker.Disconnect() // first, so that nothing is acknowledged that the gateway would no longer take
+	err = errors.Join(err, d.acquire(none))
 	d.stopWorkers(none)
 	d.mu.Unlock()
 	d.broker.Close()

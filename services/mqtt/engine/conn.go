@@ -50,6 +50,7 @@ type Conn struct {
 	receiveQuota  int // how many more QoS 2 messages the client may leave unreleased
 	wantsProblems bool
 	owed          []uint16 // the packet ids to send again, in order
+	wantRetained  []string // the new filters whose retained messages are yet to be sent
 	aliasesIn     map[uint32]string
 	aliasesOut    map[string]uint32
 	aliasLimit    int

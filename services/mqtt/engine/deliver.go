@@ -208,7 +208,10 @@ func (c *Conn) onAck(p *packet.Packet) *packet.Error {
 			c.quota++
 		}
 		delete(s.inflight, p.ID)
+		// Nothing that follows needs to wait for this to be stored: at worst it is sent again.
+		edits := e.journal.edits
 		e.finish(s, &d)
+		e.journal.edits = edits
 	}
 	return nil
 }

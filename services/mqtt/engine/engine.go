@@ -103,6 +103,8 @@ type Engine struct {
 	expiring map[string]*Message // the retained messages that have an expiry
 	journal  journal
 	stats    Stats
+	weight   int // of all subscriptions
+	work     int // done in this call of Receive
 
 	// Scratch, reused from one message to the next.
 	matched []*route

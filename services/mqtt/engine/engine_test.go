@@ -1,6 +1,8 @@
 package engine
 
 import (
+	"bytes"
+	"fmt"
 	"reflect"
 	"strings"
 	"testing"
@@ -102,6 +104,23 @@ func TestRetainedMessagesAndTheirLimit(t *testing.T) {
 	sub.retain("r/1", "")
 	sub.subscribe("r/+", 0)
 	sub.expect("suback#1, puback#1, suback#1, message b retained")
+}
+
+func TestCostlyPacketsTakeTurnsWithOtherClients(t *testing.T) {
+	w := newWorld(t)
+	c := w.join("c", 0, "")
+	for i := range 1000 {
+		c.retain(fmt.Sprint("r/", i), "x")
+	}
+	one := (&packet.Packet{Type: packet.Subscribe, ID: 1, Filters: []packet.Filter{{Text: "+/none"}}}).Append(nil, packet.V5)
+	stream, turns := bytes.Repeat(one, 200), 0
+	for used, more := 0, true; more; turns++ {
+		used, more = c.Receive(stream)
+		stream = stream[used:]
+	}
+	if turns < 4 || len(stream) > 0 {
+		t.Error(turns, "turns leave", len(stream), "bytes")
+	}
 }
 
 func TestAFullQueueCostsOnlyItsOwner(t *testing.T) {

@@ -61,7 +61,7 @@ type DeliveryState struct {
 type journal struct {
 	*State
 	batch   uint64 // its number
-	edits   uint64 // counts all changes ever
+	edits   uint64 // counts the changes that output waits for
 	last    uint64 // the batch of the latest change
 	backlog int    // roughly the bytes that it holds
 	keys    uint64 // the highest key given out

@@ -6,28 +6,42 @@ import (
 	"github.com/opscast/opscast/services/mqtt/packet"
 )
 
+// maxWork is about how many subscriptions and retained messages one call of Receive looks at.
+const maxWork = 50_000
+
 // Receive handles the whole packets at the start of stream, and returns how many bytes they took.
-func (c *Conn) Receive(stream []byte) (used int) {
+// After much work it stops early and reports more: call it again, once others have had a turn.
+func (c *Conn) Receive(stream []byte) (used int, more bool) {
+	e := c.e
 	var p packet.Packet
-	c.e.gated(&c.gate, func() {
-		for c.phase == open {
-			frame, err := packet.Split(stream[used:], c.maxIn)
-			if frame == nil && err == nil {
+	e.gated(&c.gate, func() {
+		for e.work = 0; c.phase == open && e.work < maxWork; {
+			if len(c.wantRetained) > 0 {
+				filter := c.wantRetained[0]
+				c.wantRetained = c.wantRetained[1:]
+				e.sendRetained(c.session.subscriptions[filter], filter)
+			} else if n := c.receiveOne(&p, stream[used:]); n > 0 {
+				used += n
+			} else {
 				break
-			}
-			if used += len(frame); err == nil {
-				err = p.Parse(frame, c.info.Version)
-			}
-			if err == nil {
-				err = c.handle(&p)
-			}
-			if err != nil {
-				c.Close(err)
 			}
 		}
 	})
 	c.pump()
-	return used
+	return used, c.phase == open && e.work >= maxWork
+}
+
+func (c *Conn) receiveOne(p *packet.Packet, stream []byte) (used int) {
+	frame, err := packet.Split(stream, c.maxIn)
+	if frame != nil {
+		if err = p.Parse(frame, c.info.Version); err == nil {
+			err = c.handle(p)
+		}
+	}
+	if err != nil {
+		c.Close(err)
+	}
+	return len(frame)
 }
 
 func (c *Conn) handle(p *packet.Packet) *packet.Error {

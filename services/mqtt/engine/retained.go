@@ -8,7 +8,7 @@ import (
 )
 
 // levelOverhead is roughly what each level of a retained topic takes in the tree.
-const levelOverhead = 128
+const levelOverhead = 256
 
 func retainedSize(m *Message) int { return m.size() + levelOverhead*strings.Count(m.Topic, "/") }
 
@@ -51,6 +51,9 @@ func (e *Engine) forget(name string) {
 
 func (e *Engine) sendRetained(sub *subscription, filter string) {
 	found := e.retained.Names(nil, filter)
+	if e.work += len(found); strings.ContainsAny(filter, "+#") {
+		e.work += e.stats.Retained // which it may have had to look through
+	}
 	slices.SortFunc(found, func(a, b *Message) int { return strings.Compare(a.Topic, b.Topic) })
 	for _, m := range found {
 		if !e.passed(m.Expires) && e.wants(sub, m) {

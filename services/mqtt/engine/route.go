@@ -59,6 +59,7 @@ func (e *Engine) route(m *Message) (taken, refused int) {
 	}
 	e.matched, e.targets = e.routes.Filters(e.matched[:0], m.Topic), e.targets[:0]
 	for _, r := range e.matched {
+		e.work += len(r.plain.members)
 		for _, sub := range r.plain.members {
 			if s := sub.session; e.wants(sub, m) {
 				if s.pending.message == nil {
@@ -103,6 +104,7 @@ func (e *Engine) share(g *group, m *Message) bool {
 	best := -1
 	for i := 0; i < len(g.members) && best < 3; i++ {
 		sub := g.members[(g.turn+i)%len(g.members)]
+		e.work++
 		rank := 0
 		if e.hasRoom(sub.session, m) {
 			rank += 2

@@ -32,8 +32,10 @@ type group struct {
 
 func (c *Conn) onSubscribe(p *packet.Packet) *packet.Error {
 	e, s := c.e, c.session
+	if most := max(e.policy.Limits.Subscriptions, 1000); len(p.Filters) > most {
+		return packet.Errorf(packet.QuotaExceeded, "over %d filters in one packet", most)
+	}
 	ack := packet.Packet{Type: packet.Suback, ID: p.ID}
-	var wantRetained []string
 	for _, f := range p.Filters {
 		shared := strings.HasPrefix(f.Text, "$share/")
 		if shared && f.Options.Has(packet.NoLocal) {
@@ -48,14 +50,11 @@ func (c *Conn) onSubscribe(p *packet.Packet) *packet.Error {
 		e.subscribe(s, f.Text, SubscriptionState{f.Options, p.Props.Number(packet.SubscriptionID, 0)})
 		ack.Reasons = append(ack.Reasons, packet.Reason(f.Options.QoS()))
 		declined := f.Options.Has(packet.RetainedNever) || existed && f.Options.Has(packet.RetainedIfNew)
-		if !shared && !declined && !slices.Contains(wantRetained, f.Text) {
-			wantRetained = append(wantRetained, f.Text)
+		if !shared && !declined {
+			c.wantRetained = append(c.wantRetained, f.Text)
 		}
 	}
 	c.write(&ack)
-	for _, filter := range wantRetained {
-		e.sendRetained(s.subscriptions[filter], filter)
-	}
 	return nil
 }
 
@@ -68,11 +67,14 @@ func (e *Engine) checkSubscription(s *session, text string) *packet.Error {
 	case !e.allowed(s, Read, filter):
 		// The one failure code that both versions have, and so the one that clients test for.
 		return packet.Errorf(packet.Unspecified, "subscribing to %s is denied", filter)
-	case s.subscriptions[text] == nil && (len(s.subscriptions) >= limits.Subscriptions || e.stats.Subscriptions >= limits.AllSubscriptions):
+	case s.subscriptions[text] == nil && (len(s.subscriptions) >= limits.Subscriptions || e.weight+weightOf(text) > limits.AllSubscriptions):
 		return packet.Errorf(packet.QuotaExceeded, "the limit of subscriptions is reached")
 	}
 	return nil
 }
+
+// weightOf counts a long or deep filter as several, since it takes the memory of several.
+func weightOf(filter string) int { return 1 + len(filter)/512 + strings.Count(filter, "/")/8 }
 
 func (c *Conn) onUnsubscribe(p *packet.Packet) {
 	ack := packet.Packet{Type: packet.Unsuback, ID: p.ID, Reasons: make([]packet.Reason, len(p.Filters))}
@@ -115,12 +117,14 @@ func (e *Engine) attach(s *session, text string, state SubscriptionState) {
 	s.subscriptions[text] = &subscription{state, s, g, len(g.members)}
 	g.members = append(g.members, s.subscriptions[text])
 	e.stats.Subscriptions++
+	e.weight += weightOf(text)
 }
 
 func (e *Engine) unsubscribe(s *session, text string) {
 	sub := s.subscriptions[text]
 	delete(s.subscriptions, text)
 	e.stats.Subscriptions--
+	e.weight -= weightOf(text)
 	g, r := sub.group, sub.group.route
 	last := len(g.members) - 1
 	g.members[sub.index], g.members[last].index = g.members[last], sub.index

@@ -113,7 +113,11 @@ func (c *channel) toOPS(ctx context.Context) {
 
 // sample returns the sample for a message. It lasts until the converter's next call.
 func (c *converter) sample(m *engine.Message) (*codec.Raw, error) {
-	level := strings.TrimPrefix(m.Topic[len(c.root):], "/")
+	rest, ours := strings.CutPrefix(m.Topic, c.root)
+	if !ours || c.pub == nil {
+		return nil, errors.New("a reload has closed its topic")
+	}
+	level := strings.TrimPrefix(rest, "/")
 	key, err := url.PathUnescape(level)
 	// One spelling for each key, or access rules could be got round.
 	if err != nil || topic.Level(key) != level || level == "" && m.Topic != c.root {

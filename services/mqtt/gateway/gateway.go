@@ -69,23 +69,25 @@ func Open(plan *Plan, log *slog.Logger) (*Gateway, error) {
 	return g, nil
 }
 
-// Start passes samples and messages until Close. It does nothing if it has been called before.
-func (g *Gateway) Start(b *broker.Broker) {
+// Start passes samples and messages until Close; later calls do nothing but call admit.
+// Admit puts [Gateway.Admit] in force. That comes once messages have somewhere to go, and before the first sample.
+func (g *Gateway) Start(b *broker.Broker, admit func()) {
 	if g.stop != nil {
+		admit()
 		return
 	}
-	ctx, stop := context.WithCancel(context.Background())
-	g.stop = stop
 	for _, c := range g.channels {
 		inbox := engine.InboxOptions{Name: c.inboxName()}
 		if c.pub != nil {
 			inbox.Filters = []string{c.root, c.root + "/+"}
 		}
 		c.Task = b.NewTask(inbox)
-		if c.pub != nil {
-			g.running.Go(func() { c.toOPS(ctx) })
-		}
-		if c.sub != nil {
+	}
+	admit()
+	ctx, stop := context.WithCancel(context.Background())
+	g.stop = stop
+	for _, c := range g.channels {
+		if g.running.Go(func() { c.toOPS(ctx) }); c.sub != nil {
 			g.running.Go(func() { c.toBroker(ctx) })
 		}
 	}

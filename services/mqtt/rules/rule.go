@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/opscast/opscast/services/mqtt/broker"
@@ -75,10 +76,18 @@ func (r *Rule) Run(ctx context.Context, task broker.Task) {
 	}
 }
 
+// selects also passes over what was queued before a reload changed the rule's filters.
+func (r *Rule) selects(m *engine.Message) (query.Row, bool) {
+	if !slices.ContainsFunc(r.query.Filters, func(filter string) bool { return topic.Covers(filter, m.Topic) }) {
+		return nil, false
+	}
+	return r.query.Select(m)
+}
+
 func (r *Rule) republish(batch []*engine.Message) (int, error) {
 	var out []*engine.Message
 	for _, m := range batch {
-		if row, ok := r.query.Select(m); ok {
+		if row, ok := r.selects(m); ok {
 			out = append(out, &engine.Message{
 				Topic: topic.Expand(r.config.Republish, m.From.User, m.From.ID, m.Topic), Payload: r.query.JSON(row),
 				QoS: m.QoS, Retain: r.config.Retain, Expires: m.Expires, From: m.From, Path: m.Through(r.Name),
@@ -105,7 +114,7 @@ func (r *Rule) fill(ctx context.Context, progressed func()) error {
 		var rows []query.Row
 		var sources []*engine.Message
 		for _, m := range batch {
-			if row, ok := r.query.Select(m); ok {
+			if row, ok := r.selects(m); ok {
 				rows, sources = append(rows, row), append(sources, m)
 			}
 		}

@@ -11,6 +11,8 @@ import (
 const (
 	maxBytes  = 4096
 	maxLevels = 64
+
+	sharePrefix = "$share/"
 )
 
 func checkText(s string) error {
@@ -35,6 +37,9 @@ func CheckName(name string) error {
 
 // CheckFilter says why this is no filter, if it is none.
 func CheckFilter(filter string) error {
+	if strings.HasPrefix(filter, sharePrefix) {
+		return errors.New("$share only starts a client's subscription")
+	}
 	for level := range strings.SplitSeq(filter, "/") {
 		if len(level) > 1 && strings.ContainsAny(level, "+#") {
 			return errors.New("+ and # must each be a whole level")
@@ -48,7 +53,7 @@ func CheckFilter(filter string) error {
 
 // ParseSubscription checks a filter, and takes apart one of the form $share/GROUP/FILTER.
 func ParseSubscription(text string) (group, filter string, err error) {
-	rest, shared := strings.CutPrefix(text, "$share/")
+	rest, shared := strings.CutPrefix(text, sharePrefix)
 	if !shared {
 		return "", text, CheckFilter(text)
 	}
