@@ -14,8 +14,10 @@ const (
 	Period = time.Second
 	// Timeout is the silence after which a peer has left.
 	Timeout = 5 * time.Second
-	// MaxPeers and MaxBytes bound the table. Past them, announcements that
-	// would grow it are refused.
+)
+
+// Limits of the table. Past them, announcements that would grow it are refused.
+const (
 	MaxPeers = 4096
 	MaxBytes = 64 << 20
 )
