@@ -11,8 +11,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/opscast/opscast/examples/calc"
 	"github.com/opscast/opscast/examples/foopackage"
+	"github.com/opscast/opscast/examples/weather"
 	"github.com/opscast/opscast/ops/codec"
 	"github.com/opscast/opscast/ops/link"
 )
@@ -56,15 +56,15 @@ func reading(data []byte) *link.Conn {
 }
 
 func TestEachMessageFindsItsObject(t *testing.T) {
-	conn := reading(frames(t, &calc.SumRequest{Terms: []int32{7}}, &foopackage.FooData{Count: 3}))
+	conn := reading(frames(t, &weather.Question{Request: codec.Request{RequestID: "7"}}, &foopackage.FooData{Count: 3}))
 	var data foopackage.FooData
-	var request calc.SumRequest
+	var request weather.Question
 	for _, want := range []codec.Object{&request, &data} {
 		if got, err := conn.Receive(&data, &request); got != want {
 			t.Fatalf("got %T, %v; want %T", got, err, want)
 		}
 	}
-	if _, err := conn.Receive(&data); len(request.Terms) != 1 || data.Count != 3 || !errors.Is(err, io.EOF) {
+	if _, err := conn.Receive(&data); request.RequestID != "7" || data.Count != 3 || !errors.Is(err, io.EOF) {
 		t.Errorf("got %+v, %+v, and then %v", request, data, err)
 	}
 }
@@ -76,7 +76,7 @@ func TestBadInput(t *testing.T) {
 		want error
 	}{
 		"another protocol": {[]byte("GET / HTTP/1.1\r\n"), link.ErrProtocol},
-		"another class":    {frames(t, &calc.SumRequest{}), link.ErrProtocol},
+		"another class":    {frames(t, &weather.Question{}), link.ErrProtocol},
 		"too large":        {frames(t, large)[:12], link.ErrProtocol},
 		"only a header":    {good[:12], io.ErrUnexpectedEOF},
 		"cut short":        {good[:len(good)-1], io.ErrUnexpectedEOF},

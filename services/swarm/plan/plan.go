@@ -61,6 +61,7 @@ type Plan struct {
 	// so that it sends each once. What is still wanted a little later is ripe,
 	// and then anyone may ask for it.
 	ripening [3]interval.Set
+	starved  int // ticks for which blocks have been on offer, and none has come
 }
 
 // Add adds a peer.
@@ -82,7 +83,7 @@ func (pl *Plan) Offered() (offered interval.Set, end int64) {
 // Delivered takes a block that a peer has sent off every push list.
 func (pl *Plan) Delivered(from *Peer, index int64) {
 	if from.Asked.Contains(index) {
-		from.waited = 0
+		from.waited, pl.starved = 0, 0
 	}
 	for _, p := range pl.peers {
 		if p.Asked.Contains(index) {
@@ -100,7 +101,10 @@ func (pl *Plan) Tick(want Want) {
 	}
 	offered, _ := pl.Offered()
 	copy(pl.ripening[:], pl.ripening[1:])
-	pl.ripening[len(pl.ripening)-1] = want.Earliest.Merge(want.Rarest).Intersect(offered)
+	due := want.Earliest.Merge(want.Rarest).Intersect(offered)
+	if pl.ripening[len(pl.ripening)-1] = due; len(due) > 0 {
+		pl.starved++
+	}
 }
 
 // Fill adds to a peer's push list, once that is half empty.
@@ -136,6 +140,7 @@ func (pl *Plan) candidates(p *Peer, wanted interval.Set) interval.Set {
 		case len(blocks) == 0:
 			return nil
 		case q.slow() && q != p:
+		case q.Role < p.Role && pl.starved > slowTicks: // new peers keep promising, and none delivers
 		case q.Role < p.Role:
 			blocks = blocks.Subtract(q.Offer)
 		default:

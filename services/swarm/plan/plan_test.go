@@ -81,3 +81,17 @@ func TestALiveChannelMovesByVerifiedBlocksAlone(t *testing.T) {
 	same(t, "a new broadcast", live.Want(View{}, liar).Earliest, span(9000, 9000+Window))
 	same(t, "with a reader behind", live.Want(View{Demand: interval.Of(9010 - content.RingBlocks)}, liar).Earliest, span(9000, 9010))
 }
+
+func TestPeersThatComeAndGoCannotKeepANodeFromTheOrigin(t *testing.T) {
+	origin := &Peer{Role: swarmmsg.GreetingRoleOrigin, Offer: span(0, 1)}
+	pl, want := planOf(origin), Want{Earliest: span(0, 1), Depth: 8}
+	for range slowTicks + 1 {
+		idler := &Peer{Offer: span(0, 1)}
+		pl.Add(idler)
+		pl.Fill(idler, want)
+		pl.Tick(want)
+		pl.Fill(origin, want)
+		pl.Remove(idler)
+	}
+	same(t, "the origin", origin.Asked, span(0, 1))
+}

@@ -25,6 +25,9 @@ type File struct {
 	data     *os.File
 	finished bool
 
+	// The kernel lets one thread write to a file at a time, and has the others spin.
+	writing sync.Mutex
+
 	mu   sync.Mutex
 	held interval.Set
 	end  int64
@@ -183,6 +186,8 @@ func (f *File) Get(index int64, b *swarmmsg.Block) error {
 func (f *File) Put(b *swarmmsg.Block, place content.Place) error {
 	f.using.RLock()
 	defer f.using.RUnlock()
+	f.writing.Lock()
+	defer f.writing.Unlock()
 	if f.Held().Contains(b.Index) {
 		return nil
 	}

@@ -27,13 +27,22 @@ const (
 
 // A graph joins sessions to channels.
 type graph struct {
-	channels        map[content.ID]*channel
-	edges, maxEdges int
+	channels map[content.ID]*channel
+	edges    map[ends]*edge // one map for all, since most sessions have one edge
+	maxEdges int
+}
+
+type ends struct {
+	session *session
+	channel *channel
 }
 
 // A channel keeps each edge in the roster of its role, and that of a node also in
 // the roster of its netblock.
-type channel struct{ rosters map[int]roster }
+type channel struct {
+	id      content.ID
+	rosters map[int]roster
+}
 
 // The rosters that are not a netblock's.
 const (
@@ -45,9 +54,10 @@ type roster []*edge
 
 // An edge is one session's part in one channel.
 type edge struct {
-	session *session
-	blocks  interval.Set
-	at      [2]int // its places in the session's rosters
+	ends
+	blocks    interval.Set
+	at        [2]int32 // its places in the channel's rosters
+	inSession int32    // and among the session's edges
 }
 
 func (s *session) rosters() []int {
@@ -59,55 +69,59 @@ func (s *session) rosters() []int {
 	return []int{allNodes, s.netblock}
 }
 
+// find returns a session's edge to a channel, or nil.
+func (g *graph) find(s *session, id content.ID) *edge { return g.edges[ends{s, g.channels[id]}] }
+
 func (g *graph) join(s *session, id content.ID) (*edge, error) {
-	switch {
-	case s.edges[id] != nil:
-		return s.edges[id], nil
+	switch e := g.find(s, id); {
+	case e != nil:
+		return e, nil
 	case len(s.edges) >= MaxChannels:
 		return nil, fmt.Errorf("a session may be in at most %d channels", MaxChannels)
-	case g.edges >= g.maxEdges:
-		return nil, fmt.Errorf("the tracker is full: its sessions are in %d channels in all", g.edges)
+	case len(g.edges) >= g.maxEdges:
+		return nil, fmt.Errorf("the tracker is full: its sessions are in %d channels in all", len(g.edges))
 	}
 	if g.channels[id] == nil {
-		g.channels[id] = &channel{rosters: map[int]roster{}}
+		g.channels[id] = &channel{id: id, rosters: map[int]roster{}}
 	}
-	if s.edges == nil {
-		s.edges = map[content.ID]*edge{}
-	}
-	e, rosters := &edge{session: s}, g.channels[id].rosters
+	e := &edge{ends: ends{s, g.channels[id]}, inSession: int32(len(s.edges))}
+	rosters := e.channel.rosters
 	for i, name := range s.rosters() {
-		e.at[i], rosters[name] = len(rosters[name]), append(rosters[name], e)
+		e.at[i], rosters[name] = int32(len(rosters[name])), append(rosters[name], e)
 	}
-	s.edges[id] = e
-	g.edges++
+	g.edges[e.ends], s.edges = e, append(s.edges, e)
 	return e, nil
 }
 
-func (g *graph) leave(s *session, id content.ID) {
-	e := s.edges[id]
-	if e == nil {
-		return
-	}
-	rosters := g.channels[id].rosters
-	for i, name := range s.rosters() {
-		r := rosters[name]
-		last := len(r) - 1
-		r[last].at[i] = e.at[i]
-		r[e.at[i]] = r[last]
-		if r[last], rosters[name] = nil, r[:last]; last == 0 {
+// without moves the last edge, which it returns too, into the place of another.
+func (r roster) without(at int32) (rest roster, moved *edge) {
+	last := len(r) - 1
+	moved = r[last]
+	r[at] = moved
+	r[last] = nil
+	return r[:last], moved
+}
+
+func (g *graph) leave(e *edge) {
+	var moved *edge
+	rosters := e.channel.rosters
+	for i, name := range e.session.rosters() {
+		rosters[name], moved = rosters[name].without(e.at[i])
+		if moved.at[i] = e.at[i]; len(rosters[name]) == 0 {
 			delete(rosters, name)
 		}
 	}
 	if len(rosters) == 0 {
-		delete(g.channels, id)
+		delete(g.channels, e.channel.id)
 	}
-	delete(s.edges, id)
-	g.edges--
+	e.session.edges, moved = e.session.edges.without(e.inSession)
+	moved.inSession = e.inSession
+	delete(g.edges, e.ends)
 }
 
 func (g *graph) leaveAll(s *session) {
-	for id := range s.edges {
-		g.leave(s, id)
+	for len(s.edges) > 0 {
+		g.leave(s.edges[0])
 	}
 }
 
@@ -117,7 +131,7 @@ func (g *graph) report(s *session, r *swarmmsg.Report) error {
 		return err
 	}
 	var blocks interval.Set
-	if e := s.edges[id]; e != nil && !r.Reset {
+	if e := g.find(s, id); e != nil && !r.Reset {
 		blocks = e.blocks
 	}
 	if blocks, err = blocks.Apply(r.Add, r.Remove); err != nil {

@@ -66,7 +66,7 @@ type session struct {
 	netblock        int // an index from 1, or 0 for none
 	load            int32
 	welcomed, heard time.Time
-	edges           map[content.ID]*edge
+	edges           roster
 }
 
 // A Table is the sessions of a tracker and what they hold. It is not safe for
@@ -91,14 +91,14 @@ func NewTable(opts Options) *Table {
 	return &Table{
 		opts: opts, secret: []byte(rand.Text()),
 		byToken: map[string]*session{}, byKey: map[sessionKey]*session{}, perHost: map[netip.Addr]int{},
-		graph: graph{channels: map[content.ID]*channel{}, maxEdges: edgesPerSession*opts.MaxSessions + MaxChannels},
+		graph: graph{channels: map[content.ID]*channel{}, edges: map[ends]*edge{}, maxEdges: edgesPerSession*opts.MaxSessions + MaxChannels},
 	}
 }
 
 // Stats returns the present counts.
 func (t *Table) Stats() Stats {
 	s := t.stats
-	s.Sessions, s.Caches, s.Channels, s.Edges = len(t.byToken), len(t.caches), len(t.graph.channels), t.graph.edges
+	s.Sessions, s.Caches, s.Channels, s.Edges = len(t.byToken), len(t.caches), len(t.graph.channels), len(t.graph.edges)
 	return s
 }
 
@@ -231,8 +231,8 @@ func (t *Table) serve(s *session, request swarmmsg.AnyTrackerRequest) (swarmmsg.
 		return nil, t.graph.list(s, r)
 	case *swarmmsg.DeleteResource:
 		id, err := content.ParseID(r.Channel)
-		if err == nil {
-			t.graph.leave(s, id)
+		if e := t.graph.find(s, id); err == nil && e != nil {
+			t.graph.leave(e)
 		}
 		return nil, err
 	case *swarmmsg.CacheUpdate:
