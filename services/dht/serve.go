@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"time"
 
+	"github.com/redis/go-redis/v9/logging"
 	"github.com/spf13/cobra"
 	"golang.org/x/sync/errgroup"
 
@@ -84,6 +85,7 @@ func serveCommand() *cobra.Command {
 		defer p.Close() // open orders are handed back to the store
 		var db *store.Store
 		if flags.Changed("redis") {
+			logging.Disable() // it would print each failed attempt; the errors reach our own log
 			db, err = store.OpenRedis(cmd.Context(), redisURL, os.Getenv("OPSDHT_REDIS_PASSWORD"))
 		} else {
 			db, err = openEmbedded(cmd.Context(), data)

@@ -16,8 +16,10 @@ const (
 	maxQueries    = 256
 	maxPeers      = int(pipeline.SightingsMaxPeers)
 	// A node with many peers gives a random sample of them. So one that gives
-	// sampleSize or more is asked again while that brings news, up to maxRounds times.
+	// sampleSize or more is asked again, up to maxRounds times, until each known peer
+	// has come some repeats times with no new one among them.
 	sampleSize = 50
+	repeats    = 6
 	maxRounds  = 8
 )
 
@@ -38,6 +40,7 @@ type lookup struct {
 	peers      []krpc.Addr        // sorted
 
 	queries, inFlight, answered, failed int
+	sinceNews                           int // peers given since the last new one
 	usedRouters, inLine                 bool
 }
 
@@ -117,16 +120,16 @@ func (l *lookup) answer(c *candidate, reply *krpc.Message) (barred int64) {
 			barred++
 		}
 	}
-	before := len(l.peers)
 	for _, peer := range reply.Peers {
 		switch at, known := slices.BinarySearch(l.peers, peer); {
 		case known:
+			l.sinceNews++
 		case !l.realm.counts(peer):
 			barred++
 		case len(l.peers) < maxPeers:
-			l.peers = slices.Insert(l.peers, at, peer)
+			l.peers, l.sinceNews = slices.Insert(l.peers, at, peer), 0
 		}
 	}
-	c.wanted = len(reply.Peers) >= sampleSize && len(l.peers) > before && c.rounds < maxRounds
+	c.wanted = len(reply.Peers) >= sampleSize && l.sinceNews < repeats*len(l.peers) && c.rounds < maxRounds
 	return barred
 }

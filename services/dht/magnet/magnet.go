@@ -60,7 +60,7 @@ func Parse(text string) (Link, error) {
 	if !ok {
 		hash, err := ParseHash(text)
 		if err != nil {
-			return Link{}, errors.New("this is not a magnet link: one starts with magnet:?xt=urn:btih:")
+			return Link{}, errors.New("this is not a magnet link: one looks like magnet:?xt=urn:btih:HASH")
 		}
 		return Link{Hash: hash}, nil
 	}

@@ -160,11 +160,6 @@ func (b *sqliteBackend) claim(ctx context.Context, now, until time.Time, limit i
 	return hashes, err
 }
 
-func hashOf[B []byte | string](raw B) (hash magnet.Hash) {
-	copy(hash[:], raw)
-	return hash
-}
-
 func (t *transaction) schedule(hashes []magnet.Hash, due time.Time) {
 	for _, hash := range hashes {
 		t.exec(setDue, due.UnixMilli(), hash[:])

@@ -168,6 +168,11 @@ func (s *Store) Top(ctx context.Context, level Level, limit int) ([]Count, error
 	return counts, nil
 }
 
+func hashOf[B []byte | string](raw B) (hash magnet.Hash) {
+	copy(hash[:], raw)
+	return hash
+}
+
 func decodeMagnets(records [][]byte) ([]Magnet, error) {
 	magnets := make([]Magnet, 0, len(records))
 	for _, record := range records {

@@ -4,7 +4,7 @@ import { ago, api, count, el, number } from "./dom.js";
 import { empty, figures, heading, nameOf, noCrawler } from "./parts.js";
 
 function row(magnet, rank) {
-  const seen = magnet.crawled ? `${number(magnet.total)} seen in all` : "waiting for its first crawl";
+  const seen = magnet.crawled ? `${number(magnet.total)} seen` : "not yet crawled";
   return el(
     "li",
     el(
@@ -47,7 +47,7 @@ const noMagnets = () => empty("Nothing is tracked yet", el("a", { href: "/submit
 export async function top(url, status) {
   const { content } = await listing(url, { order: "top" }, noMagnets());
   return [
-    heading("What the swarm is sharing", "Torrents ranked by the peers that the BitTorrent DHT knows of right now."),
+    heading("What the swarm is sharing", "Torrents ranked by their peers in the BitTorrent DHT, as last crawled."),
     figures({
       Magnets: number(status.magnets),
       "Distinct peers": number(status.peers),
