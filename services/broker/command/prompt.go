@@ -64,7 +64,7 @@ func (s *session) execute(parent *cobra.Command, line string) error {
 		return err
 	}
 	own := *s
-	root := &cobra.Command{SilenceErrors: true, SilenceUsage: true, CompletionOptions: cobra.CompletionOptions{DisableDefaultCmd: true}}
+	root := &cobra.Command{Use: "opsbroker>", SilenceErrors: true, SilenceUsage: true, CompletionOptions: cobra.CompletionOptions{DisableDefaultCmd: true}}
 	root.PersistentFlags().StringVar(&own.name, "name", s.name, "the `subscriber` whose position is used")
 	root.AddCommand(own.verbs()...)
 	root.AddCommand(&cobra.Command{

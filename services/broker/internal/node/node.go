@@ -11,6 +11,7 @@ import (
 	"io"
 	"log/slog"
 	"net"
+	"strings"
 	"time"
 
 	"github.com/nats-io/nats-server/v2/server"
@@ -134,9 +135,15 @@ type logger struct {
 
 func (l logger) Noticef(format string, v ...any) { l.Info(fmt.Sprintf(format, v...)) }
 func (l logger) Errorf(format string, v ...any)  { l.Error(fmt.Sprintf(format, v...)) }
-func (l logger) Warnf(format string, v ...any)   { l.Warn(fmt.Sprintf(format, v...)) }
 func (logger) Debugf(string, ...any)             {}
 func (logger) Tracef(string, ...any)             {}
+
+func (l logger) Warnf(format string, v ...any) {
+	// That advice is for passwords in a NATS configuration file, of which there is none.
+	if !strings.HasPrefix(format, "Plaintext passwords") {
+		l.Warn(fmt.Sprintf(format, v...))
+	}
+}
 
 func (l logger) Fatalf(format string, v ...any) {
 	select {

@@ -46,10 +46,14 @@ type keeper struct {
 
 func (s *site) newKeeper(ctx context.Context, t *config.Topic, e *echoes) (k *keeper, err error) {
 	k = &keeper{site: s, source: t, echoes: e, pack: entry.Packer{Keeper: s.ID}}
-	if err = k.open(ctx); err != nil {
-		return nil, err
-	}
-	if k.marks, err = loadMarks(ctx, s.conn, TopicName(s.Name, t.Name), t.HistoryDepth > 0); err != nil {
+	// A broker stays up meanwhile: others may need it for their majority, or to free its store.
+	err = s.persist(ctx, "waiting to keep "+t.Name, func() (err error) {
+		if err = k.open(ctx); err == nil {
+			k.marks, err = loadMarks(ctx, s.conn, k.topic.Name, t.HistoryDepth > 0)
+		}
+		return err
+	})
+	if err != nil {
 		return nil, err
 	}
 	k.sub, err = ops.NewSubscriber[*codec.Raw](s.participant, t.Name, &ops.SubscriberOptions{
@@ -70,13 +74,14 @@ func (s *site) newKeeper(ctx context.Context, t *config.Topic, e *echoes) (k *ke
 	return k, nil
 }
 
-// open finds or makes the kept topic. Limits that were not given stay as they are.
+// open finds or makes the kept topic. It gets the limits that are asked for now,
+// so that one which the user has taken away stops dropping samples.
 func (k *keeper) open(ctx context.Context) error {
 	name := TopicName(k.Name, k.source.Name)
 	t, err := k.conn.OpenKind(ctx, name, store.Samples)
 	if errors.Is(err, store.ErrUnknownTopic) {
 		t, err = k.conn.Create(ctx, name, store.Samples, k.Settings)
-	} else if err == nil && k.Settings != (store.Settings{}) {
+	} else if err == nil && (t.MaxAge != k.Settings.MaxAge || t.MaxSize != k.Settings.MaxSize || k.Settings.Replicas != 0) {
 		err = t.Wrap(t.Update(ctx, k.Settings))
 	}
 	if err == nil {

@@ -41,7 +41,7 @@ func (t *Topic) put(ctx context.Context, subject, id string, body []byte) (seq u
 		return 0, err
 	}
 	m := &nats.Msg{Subject: t.subject(subject), Data: body, Header: nats.Header{jetstream.MsgIDHeader: {id}}}
-	err = retry(ctx, func(ctx context.Context) error {
+	err = t.c.retry(ctx, func(ctx context.Context) error {
 		ack, err := ask[jetstream.PubAck](ctx, t.c, m)
 		if errors.Is(err, nats.ErrNoResponders) { // it has no leader, or is gone
 			if now, err := t.c.describe(ctx, t.config.Name); errors.Is(err, ErrUnknownTopic) || err == nil && now.ID != t.ID {

@@ -224,6 +224,10 @@ func (w chunkWriter) Write(chunk []byte) (int, error) {
 	ctx, cancel := context.WithTimeout(w.ctx, patience)
 	defer cancel()
 	m, err := w.c.nc.RequestWithContext(ctx, w.subject, chunk)
+	for errors.Is(err, nats.ErrNoResponders) { // our broker has yet to hear of the one that takes it
+		time.Sleep(retryPause)
+		m, err = w.c.nc.RequestWithContext(ctx, w.subject, chunk)
+	}
 	if err != nil {
 		return 0, err
 	}

@@ -61,8 +61,10 @@ func (b *Blob) putParts(ctx context.Context, content io.Reader) error {
 	if overhead := (b.Size/int64(t.c.maxEntry) + 2) * headerRoom; t.MaxSize > 0 && b.Size+overhead > t.MaxSize {
 		return fmt.Errorf("%d bytes do not fit its size limit of %d", b.Size, t.MaxSize)
 	}
-	if err := t.c.reserve(ctx, b.Size*int64(t.Replicas)); err != nil {
-		return err
+	if t.MaxSize == 0 { // else it makes its own room
+		if err := t.c.hasRoom(ctx, b.Size*int64(t.Replicas)); err != nil {
+			return err
+		}
 	}
 	hash, buffer, count := sha256.New(), make([]byte, min(int64(t.c.maxEntry), b.Size)), uint64(0)
 	for left := b.Size; left > 0; count++ {

@@ -27,13 +27,14 @@ var (
 	ErrUnknownTopic = errors.New("no such topic")
 	ErrExists       = errors.New("it exists already")
 	ErrFull         = errors.New("the store is full")
-	ErrUnavailable  = errors.New("the brokers do not answer, or fewer than a majority of them are running")
+	ErrUnavailable  = errors.New("too few brokers answer: it takes a majority, and all of a cluster that has never run")
 	ErrConflict     = errors.New("another program has changed it")
 	ErrExpired      = errors.New("retention has removed it")
 	ErrEnd          = errors.New("no new messages")
 
 	errNoEntry = errors.New("no such entry")
-	errBusy    = errors.New("no leader yet")
+	errSilent  = errors.New("no answer")
+	errBusy    = errors.New("not ready")
 )
 
 // Replicas is how many brokers of a cluster hold each topic, by default.
@@ -143,14 +144,29 @@ func (c *Conn) Closed() bool { return c.nc.IsClosed() }
 // Close ends the connection.
 func (c *Conn) Close() { c.nc.Close() }
 
+// expect returns a context for awaiting an answer. It ends after d of silence, not
+// counting the time that a ping takes: on a slow line the answer may be on its way,
+// and asking again would only add to the queue.
+func (c *Conn) expect(ctx context.Context, d time.Duration) (context.Context, context.CancelFunc) {
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	timer := time.AfterFunc(d/2, func() {
+		_ = c.nc.FlushWithContext(ctx) // a broken connection is silence too
+		time.AfterFunc(d/2, cancel)
+	})
+	return ctx, func() { timer.Stop(); cancel() }
+}
+
 // retry repeats attempt while its failure may pass. Each attempt after a silent
-// one gets longer, for the sake of slow lines.
-func retry(ctx context.Context, attempt func(context.Context) error) error {
+// one gets longer, for the sake of a busy broker.
+func (c *Conn) retry(ctx context.Context, attempt func(context.Context) error) error {
 	giveUp := time.Now().Add(patience)
 	for timeout := firstTimeout; ; {
-		limited, cancel := context.WithTimeout(ctx, timeout)
+		limited, cancel := c.expect(ctx, timeout)
 		err := attempt(limited)
 		cancel()
+		if ctx.Err() == nil && (errors.Is(err, context.Canceled) || errors.Is(err, context.DeadlineExceeded)) {
+			err = errSilent
+		}
 		switch {
 		case !passing(err):
 			return err
@@ -158,7 +174,7 @@ func retry(ctx context.Context, attempt func(context.Context) error) error {
 			return ctx.Err()
 		case time.Now().After(giveUp):
 			return fmt.Errorf("%w (%s)", ErrUnavailable, err.Error())
-		case errors.Is(err, context.DeadlineExceeded):
+		case errors.Is(err, errSilent):
 			timeout += timeout / 2
 		}
 		select {
@@ -170,7 +186,7 @@ func retry(ctx context.Context, attempt func(context.Context) error) error {
 }
 
 func passing(err error) bool {
-	for _, e := range []error{errBusy, context.DeadlineExceeded, nats.ErrNoResponders, nats.ErrReconnectBufExceeded, nats.ErrDisconnected, nats.ErrConnectionReconnecting} {
+	for _, e := range []error{errBusy, errSilent, nats.ErrNoResponders, nats.ErrReconnectBufExceeded, nats.ErrDisconnected, nats.ErrConnectionReconnecting} {
 		if errors.Is(err, e) {
 			return true
 		}
@@ -191,7 +207,9 @@ func explain(e *jetstream.APIError) error {
 		return ErrConflict
 	case 10002, 10023, 10047: // the limits of the account, the server and its disk
 		return ErrFull
-	case 10004, 10005, 10008, 10009, 10118, 10158, 10164, 10167: // peers or a leader are missing, or a write is under way
+	case 10005:
+		return fmt.Errorf("%w: %s; ask for fewer --replicas, and raise them later with --update", errBusy, e.Description)
+	case 10004, 10008, 10009, 10118, 10158, 10164, 10167: // a leader is missing, or a write is under way
 		return fmt.Errorf("%w: %s", errBusy, e.Description)
 	}
 	return errors.New(e.Description)
@@ -226,7 +244,7 @@ func call[Reply, Request any](ctx context.Context, c *Conn, operation string, re
 	if err != nil {
 		return reply, err
 	}
-	err = retry(ctx, func(ctx context.Context) error {
+	err = c.retry(ctx, func(ctx context.Context) error {
 		reply, err = ask[Reply](ctx, c, &nats.Msg{Subject: jetstream.DefaultAPIPrefix + operation, Data: data})
 		return err
 	})

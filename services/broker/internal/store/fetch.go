@@ -18,6 +18,9 @@ const (
 	maxFetchBytes = 2 << 20
 )
 
+// slowFetch is how long a batch may hold up the line's other traffic, pings included.
+const slowFetch = 2 * time.Second
+
 // stored is one NATS message of a stream.
 type stored struct {
 	Subject string
@@ -52,7 +55,7 @@ type scan struct {
 	c                *Conn
 	stream, subjects string
 	next             uint64
-	batch            int // grows, so that reading one message fetches one
+	batch            int // starts at one, and grows while the line keeps up
 	ahead            []stored
 }
 
@@ -60,8 +63,12 @@ type scan struct {
 func (s *scan) peek(ctx context.Context) (stored, error) {
 	if len(s.ahead) == 0 {
 		q := query{Seq: max(1, s.next), Next: s.subjects}
-		s.batch = min(max(1, 8*s.batch), maxFetch)
-		if s.ahead = s.fetch(ctx, q); len(s.ahead) == 0 {
+		began := time.Now()
+		s.ahead = s.fetch(ctx, q)
+		if s.batch = min(max(8, 8*len(s.ahead), s.batch), maxFetch); time.Since(began) > slowFetch {
+			s.batch = len(s.ahead) / 2
+		}
+		if len(s.ahead) == 0 {
 			m, err := s.c.get(ctx, s.stream, q)
 			if err != nil {
 				return m, err
@@ -78,7 +85,7 @@ func (s *scan) skip() { s.next, s.ahead = s.ahead[0].Seq+1, s.ahead[1:] }
 // fetch is the fast way: any replica streams a batch, with no JSON around it. A
 // replica may be behind or fail, so the result is only some of what comes next.
 func (s *scan) fetch(ctx context.Context, q query) (batch []stored) {
-	q.Batch, q.MaxBytes = s.batch, maxFetchBytes
+	q.Batch, q.MaxBytes = max(1, s.batch), maxFetchBytes
 	request, _ := json.Marshal(q) // it has nothing that could fail
 	inbox, err := s.c.nc.SubscribeSync(s.c.nc.NewInbox())
 	if err != nil {
@@ -89,7 +96,9 @@ func (s *scan) fetch(ctx context.Context, q query) (batch []stored) {
 		return nil
 	}
 	for previous := uint64(0); len(batch) < q.Batch; {
-		m, err := nextWithin(ctx, inbox, firstTimeout)
+		limited, cancel := s.c.expect(ctx, firstTimeout)
+		m, err := inbox.NextMsgWithContext(limited)
+		cancel()
 		if err != nil {
 			break
 		}

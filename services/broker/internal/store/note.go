@@ -65,7 +65,7 @@ func (n *Note[T]) Save(ctx context.Context, value T) error {
 	if err != nil {
 		return err
 	}
-	return retry(ctx, func(ctx context.Context) error {
+	return n.c.retry(ctx, func(ctx context.Context) error {
 		ack, err := ask[jetstream.PubAck](ctx, n.c, &nats.Msg{Subject: n.subject, Data: data, Header: nats.Header{
 			writerHeader:                        {n.writer},
 			jetstream.ExpectedLastSubjSeqHeader: {strconv.FormatUint(n.Revision, 10)},

@@ -19,7 +19,7 @@ func (c *Conn) Listen(channel string, hear func([]byte)) (stop func(), err error
 
 // Tell returns once the listener of a channel has heard data, or if there is none.
 func (c *Conn) Tell(ctx context.Context, channel string, data []byte) error {
-	return retry(ctx, func(ctx context.Context) error {
+	return c.retry(ctx, func(ctx context.Context) error {
 		_, err := c.nc.RequestWithContext(ctx, root+"signal."+Token(channel), data)
 		if errors.Is(err, nats.ErrNoResponders) {
 			return nil

@@ -173,7 +173,7 @@ func (c *Conn) OpenKind(ctx context.Context, name string, kind Kind) (*Topic, er
 }
 
 func (c *Conn) openStream(ctx context.Context, stream string) (t *Topic, err error) {
-	err = retry(ctx, func(ctx context.Context) error {
+	err = c.retry(ctx, func(ctx context.Context) error {
 		t, err = c.describe(ctx, stream)
 		return err
 	})
