@@ -16,6 +16,7 @@ import (
 	"net"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/opscast/opscast/ops/codec"
@@ -37,6 +38,19 @@ type Options struct {
 	MaxSize int
 	// Timeout, if set, bounds each Send and each Receive.
 	Timeout time.Duration
+	// Pool, if set, is shared with other links.
+	Pool *Pool
+}
+
+// A Pool lends buffers to links while they send or receive, so that many links need
+// few, and find them in the processor's cache. The zero value is ready.
+type Pool struct{ buffers sync.Pool }
+
+func (p *Pool) borrow() *[]byte {
+	if buffer, ok := p.buffers.Get().(*[]byte); ok {
+		return buffer
+	}
+	return new([]byte)
 }
 
 // A Conn is one end of a link. One goroutine may send while another receives.
@@ -45,12 +59,11 @@ type Conn struct {
 	conn net.Conn
 	opts Options
 
-	encoder    *codec.Encoder
-	head, body []byte
+	encoder *codec.Encoder
+	head    []byte
 
 	reader   *bufio.Reader
 	decoders map[*codec.Type]*codec.Decoder
-	frame    []byte
 }
 
 // New returns a link over conn, which it then owns.
@@ -62,13 +75,15 @@ func New(conn net.Conn, opts *Options) *Conn {
 		reader:   bufio.NewReader(conn),
 		decoders: map[*codec.Type]*codec.Decoder{},
 	}
-	c.opts.MaxSize = cmp.Or(c.opts.MaxSize, defaultMaxSize)
+	c.opts.MaxSize, c.opts.Pool = cmp.Or(c.opts.MaxSize, defaultMaxSize), cmp.Or(c.opts.Pool, &Pool{})
 	return c
 }
 
 // Send writes one message. It neither keeps nor changes it.
 func (c *Conn) Send(message codec.Object) error {
-	body, header, err := c.encoder.Append(c.body[:0], message)
+	buffer := c.opts.Pool.borrow()
+	defer c.opts.Pool.buffers.Put(buffer)
+	body, header, err := c.encoder.Append((*buffer)[:0], message)
 	if err != nil {
 		return err
 	}
@@ -78,11 +93,11 @@ func (c *Conn) Send(message codec.Object) error {
 	head := append(append(c.head[:0], magic...), byte(len(header.Stamp)))
 	head = binary.LittleEndian.AppendUint16(head, uint16(len(header.TypeString)))
 	head = binary.LittleEndian.AppendUint32(head, uint32(len(body)))
-	c.head, c.body = append(append(head, header.Stamp...), header.TypeString...), body
+	c.head, *buffer = append(append(head, header.Stamp...), header.TypeString...), body
 	if err := c.conn.SetWriteDeadline(c.deadline()); err != nil {
 		return err
 	}
-	_, err = (&net.Buffers{c.head, c.body}).WriteTo(c.conn)
+	_, err = (&net.Buffers{c.head, body}).WriteTo(c.conn)
 	return err
 }
 
@@ -91,7 +106,12 @@ func (c *Conn) Send(message codec.Object) error {
 // memory, and enforces the limits of its IDL. The error is [io.EOF] if the other
 // end closed between messages.
 func (c *Conn) Receive(into ...codec.Object) (codec.Object, error) {
-	header, body, err := c.readFrame()
+	if err := c.Await(); err != nil {
+		return nil, err
+	}
+	buffer := c.opts.Pool.borrow()
+	defer c.opts.Pool.buffers.Put(buffer)
+	header, body, err := c.readFrame(buffer)
 	if err != nil {
 		return nil, err
 	}
@@ -109,10 +129,16 @@ func (c *Conn) Receive(into ...codec.Object) (codec.Object, error) {
 	return into[i], nil
 }
 
-func (c *Conn) readFrame() (header codec.Header, body []byte, err error) {
-	if err := c.conn.SetReadDeadline(c.deadline()); err != nil {
-		return header, nil, err
+// Await waits until a message starts to arrive, and leaves it for Receive.
+func (c *Conn) Await() error {
+	err := c.conn.SetReadDeadline(c.deadline())
+	if err == nil {
+		_, err = c.reader.Peek(1)
 	}
+	return err
+}
+
+func (c *Conn) readFrame(buffer *[]byte) (header codec.Header, body []byte, err error) {
 	var head [headerSize]byte
 	if _, err := io.ReadFull(c.reader, head[:]); err != nil {
 		return header, nil, err
@@ -128,14 +154,15 @@ func (c *Conn) readFrame() (header codec.Header, body []byte, err error) {
 		return header, nil, fmt.Errorf("%w: a message of %d bytes is over the limit of %d", ErrProtocol, size, c.opts.MaxSize)
 	}
 	total := typeEnd + int(size)
-	c.frame = slices.Grow(c.frame[:0], total)[:total]
-	if _, err := io.ReadFull(c.reader, c.frame); errors.Is(err, io.EOF) {
+	frame := slices.Grow((*buffer)[:0], total)[:total]
+	*buffer = frame
+	if _, err := io.ReadFull(c.reader, frame); errors.Is(err, io.EOF) {
 		return header, nil, io.ErrUnexpectedEOF
 	} else if err != nil {
 		return header, nil, err
 	}
-	text := string(c.frame[:typeEnd])
-	return codec.Header{Stamp: text[:stampEnd], TypeString: text[stampEnd:]}, c.frame[typeEnd:], nil
+	text := string(frame[:typeEnd])
+	return codec.Header{Stamp: text[:stampEnd], TypeString: text[stampEnd:]}, frame[typeEnd:], nil
 }
 
 func (c *Conn) decoder(class *codec.Type) *codec.Decoder {

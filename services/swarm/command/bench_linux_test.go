@@ -21,7 +21,7 @@ import (
 // BenchmarkTracker opens 100,000 sessions at a tracker process, over udp. They then
 // take turns to report blocks or to ask for peers, of which each answer lists 16.
 func BenchmarkTracker(b *testing.B) {
-	const sessions, sockets, callers, channels = 100_000, 2, 256, 100
+	const sessions, sockets, callers, channels = 100_000, 8, 256, 100
 	s := newScene(b)
 	server := s.ready("tracker", "--max-per-host", fmt.Sprint(sessions), "--idle", "1h")
 	p := s.join()

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"errors"
 	"io"
-	"net/netip"
 	"os/exec"
 	"strings"
 	"testing"
@@ -101,7 +100,7 @@ func TestWhatAnOriginAnswers(t *testing.T) {
 	must(t, errors.Join(source.stdin.Close(), source.wait()))
 
 	dial := func() *exchange.Conn {
-		conn, err := exchange.Dial(opstest.Context(t), netip.Addr{}, address)
+		conn, err := exchange.Dial(opstest.Context(t), address)
 		must(t, err)
 		t.Cleanup(func() { conn.Close() })
 		return conn

@@ -71,7 +71,7 @@ func (c *Channel) Connect(ctx context.Context, addr netip.AddrPort) bool {
 
 func (c *Channel) call(ctx context.Context, addr netip.AddrPort) error {
 	h := c.host
-	conn, err := Dial(ctx, h.Addr().Addr(), addr.String())
+	conn, err := dial(ctx, h.Addr().Addr(), addr.String(), &h.buffers)
 	if err != nil {
 		return err
 	}

@@ -43,11 +43,13 @@ var (
 type Host struct {
 	Log *slog.Logger
 
-	role     swarmmsg.GreetingRole
-	number   int64
-	listener net.Listener
-	load     atomic.Int32
-	sent     atomic.Int64
+	role      swarmmsg.GreetingRole
+	number    int64
+	listener  net.Listener
+	load      atomic.Int32
+	sent      atomic.Int64
+	buffers   link.Pool
+	responses sync.Pool // of *swarmmsg.Response
 }
 
 // Listen opens a host at addr.
@@ -56,7 +58,9 @@ func Listen(addr string, role swarmmsg.GreetingRole, log *slog.Logger) (*Host, e
 	if err != nil {
 		return nil, err
 	}
-	return &Host{Log: log, role: role, number: mathrand.Int64(), listener: listener}, nil
+	h := &Host{Log: log, role: role, number: mathrand.Int64(), listener: listener}
+	h.responses.New = func() any { return new(swarmmsg.Response) }
+	return h, nil
 }
 
 // Addr returns the address that the host listens on.
@@ -87,8 +91,8 @@ type Conn struct {
 	unwatch  func() bool
 }
 
-func newConn(ctx context.Context, raw net.Conn) *Conn {
-	c := &Conn{Conn: link.New(raw, &link.Options{MaxSize: maxMessage, Timeout: silenceLimit}), Remote: addrOf(raw.RemoteAddr())}
+func newConn(ctx context.Context, raw net.Conn, pool *link.Pool) *Conn {
+	c := &Conn{Conn: link.New(raw, &link.Options{MaxSize: maxMessage, Timeout: silenceLimit, Pool: pool}), Remote: addrOf(raw.RemoteAddr())}
 	c.unwatch = context.AfterFunc(ctx, func() { raw.Close() })
 	return c
 }
@@ -99,15 +103,16 @@ func (c *Conn) Close() error {
 	return c.Conn.Close()
 }
 
-// Dial connects to a host, from the given address unless that is zero. The
-// connection closes when ctx ends.
-func Dial(ctx context.Context, from netip.Addr, to string) (*Conn, error) {
+// Dial connects to a host. The connection closes when ctx ends.
+func Dial(ctx context.Context, to string) (*Conn, error) { return dial(ctx, netip.Addr{}, to, nil) }
+
+func dial(ctx context.Context, from netip.Addr, to string, pool *link.Pool) (*Conn, error) {
 	dialer := net.Dialer{Timeout: dialTimeout, LocalAddr: &net.TCPAddr{IP: from.AsSlice()}}
 	raw, err := dialer.DialContext(ctx, "tcp4", to)
 	if err != nil {
 		return nil, err
 	}
-	c := newConn(ctx, raw)
+	c := newConn(ctx, raw, pool)
 	if _, err := c.Receive(&c.Greeting); err != nil {
 		c.Close()
 		return nil, err
@@ -169,7 +174,7 @@ func (h *Host) Serve(ctx context.Context, service Service) {
 		h.load.Add(1)
 		served.Go(func() {
 			defer h.load.Add(-1)
-			c := newConn(ctx, raw)
+			c := newConn(ctx, raw, &h.buffers)
 			defer c.Close()
 			h.Log.Info("a connection ended", "from", c.Remote, "why", h.answer(c, service))
 		})

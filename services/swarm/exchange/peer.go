@@ -101,27 +101,31 @@ func (c *Channel) detach(p *peer, why error) {
 	c.announceSoon()
 }
 
-func (c *Channel) listen(p *peer) error {
-	var update swarmmsg.Update
-	var list swarmmsg.PushList
-	var response swarmmsg.Response
-	for {
-		message, err := p.conn.Receive(&response, &update, &list)
-		switch {
-		case err != nil:
-		case message == &update:
-			err = c.hearUpdate(p, &update)
-		case message == &list:
-			err = c.hearPushList(p, &list)
-		case c.fetchesFrom(p):
-			err = c.take(p, &response.Block)
-		default:
-			err = fmt.Errorf("%w: a block that was not asked for", link.ErrProtocol)
-		}
-		if err != nil {
-			return err
+func (c *Channel) listen(p *peer) (err error) {
+	for err == nil {
+		if err = p.conn.Await(); err == nil {
+			err = c.hear(p)
 		}
 	}
+	return err
+}
+
+func (c *Channel) hear(p *peer) error {
+	var update swarmmsg.Update
+	var list swarmmsg.PushList
+	response := c.host.responses.Get().(*swarmmsg.Response)
+	defer c.host.responses.Put(response)
+	switch message, err := p.conn.Receive(response, &update, &list); {
+	case err != nil:
+		return err
+	case message == &update:
+		return c.hearUpdate(p, &update)
+	case message == &list:
+		return c.hearPushList(p, &list)
+	case c.fetchesFrom(p):
+		return c.take(p, &response.Block)
+	}
+	return fmt.Errorf("%w: a block that was not asked for", link.ErrProtocol)
 }
 
 // change applies the pairs of a message to a set, within the limit on its size.
@@ -173,14 +177,13 @@ func (c *Channel) hearPushList(p *peer, list *swarmmsg.PushList) error {
 func (c *Channel) talk(p *peer, stop <-chan struct{}) {
 	heartbeat := time.NewTicker(heartbeatPeriod)
 	defer heartbeat.Stop()
-	var response swarmmsg.Response
 	for beat := true; ; {
 		list, update, index := c.news(p, beat)
 		if list != nil && p.conn.Send(list) != nil || update != nil && p.conn.Send(update) != nil {
 			return
 		}
 		if beat = false; index < interval.Max {
-			if c.push(p, index, &response) != nil {
+			if c.push(p, index) != nil {
 				return
 			}
 			continue
@@ -221,7 +224,9 @@ func (c *Channel) news(p *peer, beat bool) (list *swarmmsg.PushList, update *swa
 	return list, update, p.queue.Intersect(c.source.Held()).Next(0)
 }
 
-func (c *Channel) push(p *peer, index int64, response *swarmmsg.Response) error {
+func (c *Channel) push(p *peer, index int64) error {
+	response := c.host.responses.Get().(*swarmmsg.Response)
+	defer c.host.responses.Put(response)
 	if err := c.source.Get(index, &response.Block); errors.Is(err, store.ErrAbsent) {
 		return nil // it has just made room for another
 	} else if err != nil {

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
-	"net/netip"
 	"slices"
 	"time"
 
@@ -63,7 +62,7 @@ func Dial(ctx context.Context, origin string, key *content.Key, log *slog.Logger
 func (s *Source) register(ctx context.Context) (held interval.Set, err error) {
 	lasting, abort := context.WithCancel(context.WithoutCancel(ctx))
 	defer context.AfterFunc(ctx, abort)()
-	conn, err := exchange.Dial(lasting, netip.Addr{}, s.origin)
+	conn, err := exchange.Dial(lasting, s.origin)
 	if err != nil {
 		return nil, err
 	}
