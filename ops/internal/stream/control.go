@@ -76,12 +76,13 @@ func (c *coder) name(v *string) {
 
 // A heartbeat says how far a stream has come.
 type heartbeat struct {
-	ask    bool // every member is to answer
-	twice  bool // and to do so twice, as datagrams are being lost
-	final  bool
-	next   uint64 // the first frame not yet sent
-	nextID uint64 // the first sample that no sent frame begins
-	oldest uint64 // the first frame that can still be repaired
+	ask     bool // every member is to answer
+	twice   bool // and to do so twice, as datagrams are being lost
+	final   bool
+	history bool   // the sender keeps one
+	next    uint64 // the first frame not yet sent
+	nextID  uint64 // the first sample that no sent frame begins
+	oldest  uint64 // the first frame that can still be repaired
 	// spread is the time over which members scatter their feedback.
 	spread time.Duration
 	// patience is how long a silence means that the sender is gone.
@@ -89,7 +90,7 @@ type heartbeat struct {
 }
 
 func (m *heartbeat) code(c *coder) {
-	c.flags(&m.ask, &m.twice, &m.final)
+	c.flags(&m.ask, &m.twice, &m.final, &m.history)
 	c.count(&m.next)
 	c.count(&m.nextID)
 	c.count(&m.oldest)

@@ -118,7 +118,7 @@ func (s *Sender) idleBeat() time.Duration { return min(idleBeat, s.cfg.StallTime
 
 func (s *Sender) appendHeartbeat(now time.Duration, out []transport.Packet, m heartbeat) []transport.Packet {
 	m.next, m.nextID, m.oldest = s.sent, s.log.at(s.sent).first, s.log.oldest
-	m.spread, m.patience = s.spread(), s.cfg.StallTimeout
+	m.spread, m.patience, m.history = s.spread(), s.cfg.StallTimeout, s.history != nil
 	if m.final {
 		m.nextID = s.samples
 	}

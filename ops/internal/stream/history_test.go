@@ -131,15 +131,17 @@ func TestHistoryWaitsForProofOfTheAddress(t *testing.T) {
 }
 
 func TestHistoryMendsTheStateOfAReceiverThatWasAway(t *testing.T) {
-	for _, keys := range [][]keyfile.Key{nil, {{1}}} {
+	// After the shorter time it has been dropped, but still takes itself for a member.
+	for i := range 8 {
+		keys, away := [][]keyfile.Key{nil, {{1}}}[i&1], []time.Duration{8 * time.Second, time.Minute}[i>>1&1]
 		w := newWorld(t, 8, true, keys...)
-		s, p := w.newSub(), w.newPub(withHistory(1))
+		s, p := w.newSub(func(c *ReceiverConfig) { c.Passive = i >= 4 }), w.newPub(withHistory(1))
 		p.write(1, 10, 0)
 		s.expect(p, time.Second, 1, 0)
 		s.cutOff = true
 		p.write(3, 10, 1)
 		p.write(1, 100_000, 2)
-		w.run(time.Minute)
+		w.run(away)
 		s.cutOff = false
 		s.expect(p, 2*time.Second, 3, 2)
 		p.write(1, 10, 0)

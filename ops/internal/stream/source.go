@@ -15,6 +15,8 @@ const (
 	// doubtAfter is taken to be forged.
 	maxLeap    = 1 << 16
 	doubtAfter = 500 * time.Millisecond
+	// dismissalBeats is how many heartbeats are answered in the hope of a dismissal.
+	dismissalBeats = 4
 )
 
 type state uint8
@@ -49,10 +51,12 @@ type source struct {
 	next, high, floor uint64
 	highAt            time.Duration
 	held              heldFrames
-	blocked           bool   // frame next is here, and waits for room
-	gapEnd            uint64 // high when the reorder timer was set
-	leap              uint64 // the last number that was too far ahead
-	doubts            int    // how many heartbeats in a row contradicted high
+	blocked           bool          // frame next is here, and waits for room
+	gapEnd            uint64        // high when the reorder timer was set
+	leap              uint64        // the last number that was too far ahead
+	doubts            int           // how many heartbeats in a row contradicted high
+	overruns          int           // how many in a row said that frame next is gone
+	overrunAt         time.Duration // when the first of those came
 	// earliest is the first point of the stream that was heard of, and latest
 	// the last that a heartbeat gave.
 	earliest, latest point
@@ -198,13 +202,26 @@ func (r *Receiver) heartbeat(now time.Duration, src *source, m *heartbeat) {
 		r.schedule(&src.timers.end, now+reorderWait)
 	}
 	r.due = min(r.due, src.endsAt())
-	if src.reliable {
+	if src.reliable && !src.awaitsDismissal(now, m) {
 		src.floor = max(src.floor, m.oldest)
 	}
 	r.drain(now, src)
 	if !m.final {
 		r.answer(now, src, m)
 	}
+}
+
+// awaitsDismissal reports whether to put off skipping frames that are gone. A
+// receiver that was dropped soon hears so, and then gets history in their place.
+func (src *source) awaitsDismissal(now time.Duration, m *heartbeat) bool {
+	if !m.history || m.oldest <= src.next {
+		src.overruns = 0
+		return false
+	}
+	if src.overruns++; src.overruns == 1 {
+		src.overrunAt = now
+	}
+	return src.overruns <= dismissalBeats || now-src.overrunAt < grace
 }
 
 // dispelForgery undoes what a forged frame number did to a stream without keys,
