@@ -167,6 +167,9 @@ func (c *Client[Req, Rep]) connect(ctx context.Context) error {
 
 // awaitPublisher waits until a publisher can be expected to know of the inbox.
 func (in *inbox) awaitPublisher(ctx context.Context) error {
+	if in.topic.dynamic {
+		in.p.discovery.announce(false) // the next round may be longer off than settleTime
+	}
 	for {
 		var settled <-chan time.Time
 		changed := in.port.links.next()

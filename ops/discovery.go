@@ -9,6 +9,7 @@ import (
 	"os"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/opscast/opscast/ops/config"
@@ -32,6 +33,9 @@ type discoverer struct {
 	changed bell // the table has
 	cancel  context.CancelFunc
 	running sync.WaitGroup
+
+	announcing sync.Mutex    // keeps an older announcement from following a newer one
+	changes    atomic.Uint64 // counts those of the table
 
 	mu    sync.Mutex // guards what follows, and orders the calls of SetPeers
 	table *discovery.Table
@@ -115,6 +119,7 @@ func (d *discoverer) report(c discovery.Change) {
 	case c.New == nil:
 		d.p.events.send(Event{Kind: PeerLeft, Name: peer.Name, Addr: peer.Source})
 	}
+	d.changes.Add(1)
 	d.changed.ring()
 }
 
@@ -162,6 +167,8 @@ func (d *discoverer) expire() {
 }
 
 func (d *discoverer) announce(leaving bool) {
+	d.announcing.Lock()
+	defer d.announcing.Unlock()
 	self := discovery.Participant{Name: d.name, ID: d.p.opts.ID, Language: discovery.Language}
 	writers, inboxes := d.p.members()
 	for _, w := range writers {

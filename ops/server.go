@@ -6,6 +6,7 @@ import (
 	"net/netip"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	"github.com/opscast/opscast/ops/codec"
 )
@@ -36,6 +37,8 @@ type Server[Req Request, Rep Reply] struct {
 	sub  *Subscriber[Req]
 	pub  *Publisher[Rep]
 	opts ServerOptions
+	// matched is how many changes discovery had seen when pub was last told of them.
+	matched atomic.Uint64
 }
 
 // NewServer returns a server on the two named topics. Requests queue until Serve
@@ -117,12 +120,24 @@ func (s *Server[Req, Rep]) answer(ctx context.Context, asked *codec.Request, to 
 	if to.IsValid() {
 		return w.locked(func() error { return w.writeTo(ctx, reply, to) })
 	}
+	s.catchUp()
 	for _, r.Key = range replyKeys(asked) {
 		if err := s.pub.Write(ctx, reply); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// catchUp makes a many-to-many reply topic reach a client that has only just been
+// heard of, without waiting for discovery's next round.
+func (s *Server[Req, Rep]) catchUp() {
+	if w := s.pub.w; w.topic.dynamic {
+		if changes := w.p.discovery.changes.Load(); changes != s.matched.Load() {
+			w.p.discovery.match(w)
+			s.matched.Store(changes)
+		}
+	}
 }
 
 // replyKeys returns the keys under which a requester may await its reply. Java's
