@@ -36,7 +36,7 @@ func TestMain(m *testing.M) {
 
 var must = ctltest.Must
 
-func eventually(t *testing.T, what string, holds func() bool) {
+func eventually(t testing.TB, what string, holds func() bool) {
 	t.Helper()
 	for deadline := time.Now().Add(opstest.Patience); !holds(); time.Sleep(10 * time.Millisecond) {
 		if time.Now().After(deadline) {
@@ -45,7 +45,7 @@ func eventually(t *testing.T, what string, holds func() bool) {
 	}
 }
 
-func contains(t *testing.T, got string, wants ...string) {
+func contains(t testing.TB, got string, wants ...string) {
 	t.Helper()
 	for _, want := range wants {
 		if !strings.Contains(got, want) {
@@ -56,14 +56,14 @@ func contains(t *testing.T, got string, wants ...string) {
 
 // A process is a program whose output, of both kinds, is kept.
 type process struct {
-	t   *testing.T
+	t   testing.TB
 	cmd *exec.Cmd
 	mu  sync.Mutex
 	out bytes.Buffer
 }
 
 // program starts opsmqtt, or an installed program without which the test is skipped.
-func program(t *testing.T, name string, args ...string) *process {
+func program(t testing.TB, name string, args ...string) *process {
 	t.Helper()
 	path, err := exec.LookPath(name)
 	if name == "opsmqtt" {
@@ -149,12 +149,12 @@ type site struct {
 	dir, file, address, port, api string
 }
 
-func newSite(t *testing.T) *site {
+func newSite(t testing.TB) *site {
 	dir, port := t.TempDir(), opstest.Port(t)
 	return &site{process: &process{t: t}, dir: dir, file: filepath.Join(dir, "mqtt.toml"), address: opstest.Address(port), port: fmt.Sprint(port)}
 }
 
-func serve(t *testing.T, config string, args ...any) *site {
+func serve(t testing.TB, config string, args ...any) *site {
 	s := newSite(t)
 	s.configure(config, args...)
 	s.start()
@@ -202,7 +202,7 @@ func (s *site) awaitAPI(path, text string) {
 // A peer is an MQTT 5 client that shares no code with the broker. It acknowledges a message when next returns it.
 type peer struct {
 	*paho.Client
-	t   *testing.T
+	t   testing.TB
 	ctx context.Context
 	in  chan *paho.Publish
 }
@@ -211,7 +211,7 @@ func persistent(id string) *paho.Connect {
 	return &paho.Connect{ClientID: id, Properties: &paho.ConnectProperties{SessionExpiryInterval: new(uint32(600))}}
 }
 
-func connect(t *testing.T, address string, login *paho.Connect, filters ...string) *peer {
+func connect(t testing.TB, address string, login *paho.Connect, filters ...string) *peer {
 	t.Helper()
 	p := &peer{t: t, ctx: opstest.Context(t), in: make(chan *paho.Publish, 1000)}
 	conn, err := dial.Server{URL: address}.Dial(p.ctx)

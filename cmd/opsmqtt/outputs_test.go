@@ -26,7 +26,7 @@ func absolute(t *testing.T, path string) string {
 	return path
 }
 
-func me(t *testing.T) string {
+func me(t testing.TB) string {
 	u, err := osuser.Current()
 	must(t, err)
 	return u.Username

@@ -79,6 +79,9 @@ func Load(path string) (*Config, error) {
 	text, err := io.ReadAll(transform.NewReader(io.LimitReader(file, maxFileSize+1), unicode.BOMOverride(transform.Nop)))
 	if offset, _ := file.Seek(0, io.SeekCurrent); offset > maxFileSize {
 		err = errors.New("it has over 16 MiB")
+	} else if err == nil && len(bytes.TrimSpace(text)) == 0 {
+		// As a failed save leaves it. Taking that for the defaults would drop every user and access rule.
+		err = errors.New("the file is empty")
 	}
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)

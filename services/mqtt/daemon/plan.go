@@ -91,7 +91,7 @@ func (p *plan) addJobs(instance string) error {
 	seen := map[string]bool{}
 	check := func(kind, name string, err error) {
 		if !isName(name) || seen[kind+"/"+name] {
-			err = errors.New("each needs a name of its own, of up to 64 letters, digits, _, - and dots")
+			err = errors.New("each needs a name of its own, of up to 64 ASCII letters, digits, _, - and dots")
 		}
 		if seen[kind+"/"+name] = true; err != nil {
 			errs = append(errs, fmt.Errorf("%s %q: %w", kind, name, err))
