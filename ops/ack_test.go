@@ -50,7 +50,7 @@ func TestAPassiveSubscriberIsNotWaitedFor(t *testing.T) {
 	s := newScene(t, "useAck")
 	passive := s.subscriber(&ops.SubscriberOptions{Passive: true})
 	s.subscriber(nil)
-	pub := s.publisher(2, nil)
+	pub := s.publisher(2, &ops.PublisherOptions{CountPassive: true})
 	s.write(pub, 0, 5, 8)
 	s.confirmedBy(pub, 1)
 	s.read(passive, 0, 5, 8)

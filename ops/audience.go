@@ -46,9 +46,9 @@ type audience struct {
 	limits pace.Limits
 	// stock says that a stock receiver may be among them.
 	stock bool
-	// subscribers counts those in metadata, participants their owners, and
-	// answering those that acknowledge.
-	subscribers, participants, answering int
+	// subscribers counts those in metadata, participants their owners,
+	// answering those that acknowledge, and passive those that only watch.
+	subscribers, participants, answering, passive int
 }
 
 // unknownAudience returns the audience of a topic before discovery has a say.
@@ -91,7 +91,9 @@ func (a *audience) hasStock(t *topic, rate stockRate) {
 
 // include counts a subscriber from metadata.
 func (a *audience) include(t *topic, m discovery.Match) {
-	a.subscribers++
+	if a.subscribers++; m.Passive {
+		a.passive++
+	}
 	ours := m.Peer.Language == discovery.Language
 	if !m.Passive && (ours || m.Peer.Language == "C++") {
 		a.answering++
@@ -106,39 +108,67 @@ func (a *audience) include(t *topic, m discovery.Match) {
 	}
 }
 
-// subscribers returns how many would get a sample that was written now.
-func (w *writer) subscribers() int {
+// subscribers returns how many would get a sample that was written now, and how
+// many of those are passive.
+func (w *writer) subscribers() (all, passive int) {
 	a := w.audience.Load()
 	switch {
 	case w.topic.reliable():
-		w.mu.Lock()
-		defer w.mu.Unlock()
-		return len(w.stream.sender.Members())
+		return w.members()
 	case w.topic.Transport == config.InProcess:
 		return w.p.localSubscribers(w.topic)
 	case w.topic.Transport == config.TCP:
-		// The subscribers of one participant share a connection.
-		connections := w.conn.Info().Peers
-		if w.p.discovery != nil && w.p.sharesPort(w.topic) && connections >= a.participants {
-			return a.subscribers // a connection may be there for another topic
-		}
-		if connections >= a.participants {
-			return max(connections, a.subscribers)
-		}
-		return connections
+		all = w.connectedSubscribers(a)
+		return all, min(a.passive, all)
 	}
-	return a.subscribers
+	return a.subscribers, a.passive
 }
 
-func (p *Participant) localSubscribers(t *topic) (n int) {
+// awaited returns how many subscribers count towards a wait for them. A tool that
+// watches must not pass for the program that is expected.
+func (w *writer) awaited() int {
+	all, passive := w.subscribers()
+	if w.opts.CountPassive {
+		return all
+	}
+	return all - passive
+}
+
+func (w *writer) members() (all, passive int) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for _, m := range w.stream.sender.Members() {
+		if all++; m.Passive {
+			passive++
+		}
+	}
+	return all, passive
+}
+
+// connectedSubscribers allows for those of one participant sharing a connection.
+func (w *writer) connectedSubscribers(a *audience) int {
+	connections := w.conn.Info().Peers
+	switch {
+	case connections < a.participants:
+		return connections
+	case w.p.discovery != nil && w.p.sharesPort(w.topic):
+		return a.subscribers // a connection may be there for another topic
+	}
+	return max(connections, a.subscribers)
+}
+
+func (p *Participant) localSubscribers(t *topic) (all, passive int) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for in := range p.inboxes {
-		if in.topic.Name == t.Name {
-			n++
+		if in.topic.Name != t.Name {
+			continue
+		}
+		if all++; in.opts.Passive {
+			passive++
 		}
 	}
-	return n
+	return all, passive
 }
 
 func (w *writer) waitForSubscribers(ctx context.Context, n int) error {
@@ -150,7 +180,7 @@ func (w *writer) waitForSubscribers(ctx context.Context, n int) error {
 		if err := w.locked(func() error { return nil }); err != nil {
 			return err
 		}
-		if w.subscribers() >= n {
+		if w.awaited() >= n {
 			return nil
 		}
 		select {

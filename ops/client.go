@@ -147,7 +147,7 @@ func (c *Client[Req, Rep]) Call(ctx context.Context, request Req) (reply Rep, er
 // order to carry it there and back.
 func (c *Client[Req, Rep]) connect(ctx context.Context) error {
 	requests, replies := c.pub.w.topic, c.sub.in.topic
-	if requests.connected() && c.pub.w.conn.Info().Peers == 0 || requests.reliable() && c.pub.w.subscribers() == 0 {
+	if requests.connected() && c.pub.w.conn.Info().Peers == 0 || requests.reliable() && c.pub.w.awaited() == 0 {
 		c.ready.Store(false) // the server has gone, and the next is a stranger
 		if err := c.pub.WaitForSubscribers(ctx, 1); err != nil {
 			return err

@@ -1,6 +1,7 @@
 package ops_test
 
 import (
+	"context"
 	"fmt"
 	"slices"
 	"testing"
@@ -142,4 +143,17 @@ func TestFalseMetadataHarmsNobody(t *testing.T) {
 	s.write(pub, 0, 100, 8)
 	s.read(sub, 0, 100, 8)
 	same(s, "subscribers", pub.Stats().Subscribers, 1)
+}
+
+func TestAWatcherDoesNotPassForTheSubscriberThatIsAwaited(t *testing.T) {
+	t.Parallel()
+	scenes(t, []string{"classic", "reliable", "udp-many", "tcp-many", "inprocess"}, func(s *scene) {
+		s.subscriber(&ops.SubscriberOptions{Passive: true})
+		pub := s.publisher(0, nil)
+		s.publisher(1, &ops.PublisherOptions{CountPassive: true})
+		s.until("the watcher is known", func() bool { return pub.Stats().Subscribers == 1 })
+		s.fails(pub.WaitForSubscribers(s.briefly(), 1), context.DeadlineExceeded)
+		s.subscriber(nil)
+		s.ok(pub.WaitForSubscribers(s.ctx, 1))
+	})
 }

@@ -32,7 +32,7 @@ func TestASlowSubscriberLosesItsOldestAndHarmsNoOther(t *testing.T) {
 				opts.Passive = s.topic.Delivery == "reliable"
 				p := s.join()
 				quick, slow := subscriberOf[*kit.Blob](s, p, mainTopic, nil), subscriberOf[*kit.Blob](s, p, mainTopic, &opts)
-				pub := s.publisher(1, nil)
+				pub := s.publisher(1, &ops.PublisherOptions{CountPassive: true})
 				if opts.Passive {
 					s.ok(pub.WaitForSubscribers(s.ctx, 2))
 				}

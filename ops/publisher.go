@@ -20,6 +20,9 @@ type PublisherOptions struct {
 	// refuse a damaged or mismatched sample, so that the bytes are exactly
 	// those of stock OPS.
 	NoStamps bool
+	// CountPassive makes [Publisher.WaitForSubscribers] count passive
+	// subscribers, such as a monitor or a recorder, too.
+	CountPassive bool
 
 	// StallTimeout is how long a reliable topic waits for a subscriber that
 	// reads nothing, before it drops it. The default is 10 s.
@@ -131,7 +134,8 @@ func (pub *Publisher[T]) Confirm(ctx context.Context) (subscribers int, err erro
 }
 
 // WaitForSubscribers waits until at least n subscribers would get a sample that
-// was written now. Use it in place of a sleep before the first write.
+// was written now. Use it in place of a sleep before the first write. Passive
+// subscribers count only with CountPassive.
 //
 // Unless the topic is reliable, tcp or inprocess, that takes metadata, which
 // stock OPS sends only once a second.

@@ -17,7 +17,7 @@ type PublisherStats struct {
 	// Samples and Bytes count what was sent. Resent counts the datagrams that
 	// were sent again, to mend a loss.
 	Samples, Bytes, Resent uint64
-	// Subscribers is how many are known: see [Publisher.WaitForSubscribers].
+	// Subscribers is how many are known, passive ones too: see [Publisher.WaitForSubscribers].
 	Subscribers int
 	// Members are the subscribers of a reliable topic.
 	Members []Member
@@ -73,7 +73,8 @@ func (p *Participant) Stats() Stats {
 }
 
 func (w *writer) stats() PublisherStats {
-	s := PublisherStats{Topic: w.topic.Name, Name: w.opts.Name, Subscribers: w.subscribers()}
+	s := PublisherStats{Topic: w.topic.Name, Name: w.opts.Name}
+	s.Subscribers, _ = w.subscribers()
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	s.Samples, s.Bytes, s.Resent, s.Drops = w.samples, w.bytes, w.resent, w.drops.snapshot()

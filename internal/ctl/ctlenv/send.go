@@ -1,6 +1,7 @@
 package ctlenv
 
 import (
+	"cmp"
 	"fmt"
 
 	"github.com/opscast/opscast/ops"
@@ -16,7 +17,9 @@ func NewPublisher(p *ops.Participant, t *config.Topic, opts *ops.PublisherOption
 	if t.Transport == config.InProcess {
 		return nil, fmt.Errorf("topic %s: it is inprocess, so no other program can get its samples", t.Name)
 	}
-	return ops.NewPublisher[*codec.Raw](p, t.Name, opts)
+	watched := *cmp.Or(opts, new(ops.PublisherOptions))
+	watched.CountPassive = true // a command often sends to another
+	return ops.NewPublisher[*codec.Raw](p, t.Name, &watched)
 }
 
 // Connected reports whether a topic's publishers send only to subscribers that they know.

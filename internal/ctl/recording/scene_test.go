@@ -51,6 +51,7 @@ func spawn(t testing.TB, b *ctltest.Bench, wrapper []string, args ...string) (*e
 }
 
 func newPublisher(t testing.TB, p *ops.Participant, topic string, opts ops.PublisherOptions) *ops.Publisher[codec.Object] {
+	opts.CountPassive = true
 	pub, err := ops.NewPublisher[codec.Object](p, topic, &opts)
 	ctltest.Must(t, err)
 	ctltest.Must(t, pub.WaitForSubscribers(opstest.Context(t), 1))
