@@ -138,3 +138,22 @@ func TestWhatAnOriginAnswers(t *testing.T) {
 		t.Errorf("a block with no signature: %+v", u)
 	}
 }
+
+func TestACacheDoesNotPassOffAnEarlierBroadcast(t *testing.T) {
+	t.Parallel()
+	s := newScene(t)
+	s.ready("tracker")
+	cache, address := s.ready("cache"), s.ready("serve", "--listen", "0").addr()
+	for _, text := range []string{"yesterday", "today"} {
+		source := s.ready("source", "key", "--origin", address)
+		source.feed(text)
+		must(t, errors.Join(source.stdin.Close(), source.wait()))
+		get := s.start("get", source.id())
+		if must(t, get.wait()); get.stdout.String() != text {
+			t.Errorf("got %q, want %q", &get.stdout, text)
+		}
+	}
+	if cache.sent() == 0 {
+		t.Error("the cache had no part")
+	}
+}

@@ -89,7 +89,9 @@ func (h *Host) Offer(id content.ID, source store.Source) *Channel {
 func (h *Host) Fetch(id content.ID, s store.Store, goal plan.Goal) *Channel {
 	c := h.Offer(id, s)
 	c.store, c.goal = s, goal
-	_, c.relay = goal.(plan.Relay)
+	if _, c.relay = goal.(plan.Relay); c.relay && id.Live {
+		c.offer = nil
+	}
 	return c
 }
 
@@ -182,8 +184,8 @@ func (c *Channel) announce() {
 	if c.relay {
 		var upstream interval.Set
 		upstream, end = c.plan.Offered()
-		if offer = offer.Merge(upstream); c.ID.Live { // a pool keeps blocks that are long past
-			offer = offer.Subtract(interval.Range(0, offer.End()-content.RingBlocks))
+		if offer = offer.Merge(upstream); c.ID.Live {
+			offer = upstream // what else the cache holds may be of an earlier broadcast
 		}
 	}
 	c.offer, c.end = offer.Limit(maxSpans), end

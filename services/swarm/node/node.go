@@ -148,7 +148,11 @@ func (n *Node) copyTo(w io.Writer) error {
 		} else if err != nil {
 			return err
 		}
-		if expected >= 0 && b.Index != expected {
+		if expected < 0 && !n.opts.Now {
+			if place, _ := n.channel.ID.Verify(b); b.Index > place.First {
+				n.host.Log.Warn("joined the stream after its start, which is no longer kept")
+			}
+		} else if expected >= 0 && b.Index != expected {
 			gap := errors.New("the stream has a gap: this node fell too far behind, or the source started again")
 			if n.opts.Path != "" {
 				return gap

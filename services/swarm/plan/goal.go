@@ -109,8 +109,9 @@ func (l *Live) Want(v View, p *Peer) Want {
 
 // Admit implements [Goal].
 func (l *Live) Admit(v View, index int64, place content.Place) bool {
-	if started := l.end > 0; index >= l.end {
-		if l.first, l.end = place.First, index+1; !started {
+	if index >= l.end {
+		idle := l.end == 0 || v.End == l.end && l.Next(v) == l.end // before or between broadcasts
+		if l.first, l.end = place.First, index+1; idle {
 			l.next = l.start()
 		}
 	}

@@ -95,3 +95,11 @@ func TestPeersThatComeAndGoCannotKeepANodeFromTheOrigin(t *testing.T) {
 	}
 	same(t, "the origin", origin.Asked, span(0, 1))
 }
+
+func TestTheNextBroadcastIsFollowedAtOnce(t *testing.T) {
+	live, ended := &Live{Backlog: content.RingBlocks}, View{Held: span(0, 1), End: 1}
+	live.Admit(View{}, 0, content.Place{Last: true})
+	if !live.Admit(ended, 9005, content.Place{First: 9000}) || live.Next(ended) != 9000 {
+		t.Errorf("the next block is %d", live.Next(ended))
+	}
+}
