@@ -27,6 +27,28 @@ func TestCloseSendsWhatIsQueued(t *testing.T) {
 	})
 }
 
+func TestCloseWaitsForAReaderThatIsSlowButReading(t *testing.T) {
+	t.Parallel()
+	scenes(t, []string{"reliable"}, func(s *scene) {
+		// One frame holds all that this reader takes in over a second.
+		const count, size, slowFor = 600, 200, 150
+		sub := s.subscriber(&ops.SubscriberOptions{QueueBytes: 10_000})
+		pub := s.publisher(1, nil)
+		batch := make([]*kit.Blob, count)
+		for i := range batch {
+			batch[i] = blob(i, size)
+		}
+		s.ok(errorOf(pub.WriteBatch(s.ctx, batch)))
+		closed := s.background(pub.Close)
+		for i := range slowFor {
+			s.read(sub, i, i+1, size)
+			time.Sleep(10 * time.Millisecond)
+		}
+		s.read(sub, slowFor, count, size)
+		s.ok(closed())
+	})
+}
+
 func TestCloseEndsEveryCallAndMayBeRepeated(t *testing.T) {
 	t.Parallel()
 	scenes(t, everyMechanism, func(s *scene) {

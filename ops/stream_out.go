@@ -236,7 +236,9 @@ func (o *streamOut) serve() {
 	if w.closed {
 		progress := uint64(o.sender.Pending())
 		for _, m := range o.sender.Members() {
-			progress += m.Lag
+			if !m.Passive && m.Lag > 0 {
+				progress += m.Lag - m.Progress // both only fall, so they cannot cancel out
+			}
 		}
 		w.progress.Store(progress)
 	}

@@ -148,7 +148,7 @@ func (s *Sender) Members() []Member {
 		}
 		edge, width := s.windowOf(m)
 		list = append(list, Member{
-			ID: m.id, Name: m.name, Addr: m.addr, Passive: m.passive, Lag: s.samples - m.has.to,
+			ID: m.id, Name: m.name, Addr: m.addr, Passive: m.passive, Lag: s.samples - m.has.to, Progress: m.progress,
 			Holding: s.beat.blocked && s.waitsFor(m) && edge-s.position(s.sent) <= min(width/4, maxQuantum),
 		})
 	}

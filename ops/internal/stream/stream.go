@@ -32,7 +32,7 @@ const (
 	MaxSample = 256 << 20
 	// LargeRecord is the length from which a record that spans frames is put
 	// together in memory from Sink.Buffer.
-	LargeRecord = 64 << 10
+	LargeRecord = 4 << 10
 	// DefaultStallTimeout is the default of SenderConfig.StallTimeout.
 	DefaultStallTimeout = 10 * time.Second
 	// DefaultHistoryBytes is the least default of SenderConfig.HistoryBytes.
@@ -171,6 +171,8 @@ type Member struct {
 	Lag uint64
 	// Holding says that the sender is waiting for it now.
 	Holding bool
+	// Progress changes as its user reads, also while its queue stays full.
+	Progress uint64
 }
 
 // Drops counts discarded datagrams by reason.
