@@ -128,6 +128,9 @@ func (e *engine) advance(l *lookup) {
 	case l.answered < width && !l.usedRouters:
 		l.fallBack(e.bootstrap)
 		e.advance(l)
+	case l.inDoubt():
+		l.candidates[0].wanted = true
+		e.advance(l)
 	default:
 		e.running--
 		e.finished = append(e.finished, l)

@@ -172,6 +172,38 @@ func TestARouterAloneDoesNotMakeASwarmEmpty(t *testing.T) {
 	}
 }
 
+func TestALinkThatFailsDuringALookupDoesNotMakeASwarmEmpty(t *testing.T) {
+	nodes := hosts("10.0.0.1:1", 2000)
+	network := simdht.New(nodes, func(krpc.ID) []krpc.Addr { return hosts("10.9.0.1:1", 5) })
+	for answers := range 40 {
+		asked := 0
+		s := play(newEngine(nodes[:1], 1000), 1, func(_ time.Time, q query) []byte {
+			if asked++; asked > answers {
+				return nil
+			}
+			return network.Answer(nil, slices.Index(nodes, q.addr), q.message())
+		})[0]
+		if s.Nodes > 0 && len(s.Peers) == 0 {
+			t.Errorf("after %d answers, %d nodes vouch for an empty swarm", answers, s.Nodes)
+		}
+	}
+}
+
+func TestAnEmptySwarmIsCountedThoughHalfOfTheNodesAreDead(t *testing.T) {
+	nodes := hosts("10.0.0.1:1", 2000)
+	network := simdht.New(nodes, func(krpc.ID) []krpc.Addr { return nil })
+	for _, s := range play(newEngine(nodes[:1], 1000), 50, func(_ time.Time, q query) []byte {
+		if node := slices.Index(nodes, q.addr); node%2 == 0 {
+			return network.Answer(nil, node, q.message())
+		}
+		return nil
+	}) {
+		if s.Nodes == 0 {
+			t.Errorf("%x failed", s.Hash)
+		}
+	}
+}
+
 func TestSilenceIsAFailureAndSparesTheBootstrapNode(t *testing.T) {
 	e := newEngine(hosts("10.0.0.1:1", 1), 1000)
 	for _, s := range play(e, 500, func(time.Time, query) []byte { return nil }) {

@@ -42,6 +42,7 @@ type lookup struct {
 	queries, inFlight, answered, failed int
 	sinceNews                           int // peers given since the last new one
 	usedRouters, inLine                 bool
+	lastFailed                          bool // the query that ended last
 }
 
 // offer adds a node, unless it is known or too far.
@@ -95,7 +96,14 @@ func (l *lookup) ask(c *candidate) {
 func (l *lookup) fail(c *candidate) {
 	l.inFlight--
 	l.failed++
+	l.lastFailed = true
 	l.candidates = slices.DeleteFunc(l.candidates, func(other *candidate) bool { return other == c })
+}
+
+// inDoubt reports whether the lookup would end in silence and with no peers. Then it may
+// be our own link that has failed, so a node that did answer must do so again.
+func (l *lookup) inDoubt() bool {
+	return l.lastFailed && len(l.peers) == 0 && len(l.candidates) > 0 && l.queries < maxQueries
 }
 
 // witnesses is how many nodes vouch for the result. Routers alone do not, since they
@@ -110,6 +118,7 @@ func (l *lookup) witnesses() int {
 // answer takes a node's reply, and returns how many of its addresses were barred.
 func (l *lookup) answer(c *candidate, reply *krpc.Message) (barred int64) {
 	l.inFlight--
+	l.lastFailed = false
 	if c.rounds == 1 {
 		l.answered++
 	}
