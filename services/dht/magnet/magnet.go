@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"net/url"
+	"regexp"
 	"strings"
 	"unicode"
 	"unicode/utf8"
@@ -72,9 +73,7 @@ func Parse(text string) (Link, error) {
 	// Not url.ParseQuery, which refuses the bare % and ; that real links have in their names.
 	for field := range strings.SplitSeq(strings.ReplaceAll(query, "&amp;", "&"), "&") {
 		key, value, _ := strings.Cut(field, "=")
-		if plain, err := url.QueryUnescape(value); err == nil {
-			value = plain
-		}
+		value = unescape(value)
 		switch key, _, _ = strings.Cut(strings.ToLower(key), "."); key {
 		case "xt":
 			topics = append(topics, value)
@@ -87,6 +86,16 @@ func Parse(text string) (Link, error) {
 	}
 	hash, err := onlyHash(topics)
 	return Link{hash, name}, err
+}
+
+var escapes = regexp.MustCompile(`\+|%[[:xdigit:]]{2}`)
+
+// unescape decodes a value as browsers do: a % that starts no escape stands for itself.
+func unescape(value string) string {
+	return escapes.ReplaceAllStringFunc(value, func(escape string) string {
+		plain, _ := url.QueryUnescape(escape) // it is well formed
+		return plain
+	})
 }
 
 func onlyHash(topics []string) (hash Hash, err error) {

@@ -19,6 +19,7 @@ func TestLinksAsPeoplePasteThem(t *testing.T) {
 		"magnet:?dn=first&xt=urn%3Abtih%3A" + inHex:                             "first",
 		"magnet:?xt.1=urn:btmh:1220aa&xt.2=urn:btih:" + inHex + "&amp;dn=mixed": "mixed",
 		start + inHex + "&dn=100% free; really":                                 "100% free; really",
+		start + inHex + "&dn=100%+Pure%20Hits%":                                 "100% Pure Hits%",
 		start + inHex + "&dn=a%0A%1Bb%E2%80%AEc%FF":                             "a b c\ufffd",
 		start + inHex + "&xt=urn:btih:" + inBase32 + "&dn=%3Cb%3E%26":           "<b>&",
 	} {
