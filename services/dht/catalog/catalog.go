@@ -101,7 +101,7 @@ func (c *Catalog) replace(m *store.Magnet) *entry {
 	if old := c.byHash[m.Hash]; old != nil {
 		old.replaced, e.words = true, old.words
 	} else {
-		e.words = " " + strings.Join(magnet.Words(m.Name), " ")
+		e.words = " " + strings.Join(distinctWords(m.Name), " ")
 	}
 	c.byHash[m.Hash] = e
 	return e
@@ -153,7 +153,7 @@ func matcher(search string) func(*entry) bool {
 	if link, err := magnet.Parse(search); err == nil {
 		return func(e *entry) bool { return e.hash == link.Hash }
 	}
-	words := slices.Compact(slices.Sorted(slices.Values(magnet.Words(search))))
+	words := distinctWords(search)
 	for i := range words {
 		words[i] = " " + words[i]
 	}
@@ -165,4 +165,11 @@ func matcher(search string) func(*entry) bool {
 		}
 		return len(words) > 0
 	}
+}
+
+// distinctWords leaves out repeats, since one character can unfold into several words.
+func distinctWords(text string) []string {
+	words := magnet.Words(text)
+	slices.Sort(words)
+	return slices.Compact(words)
 }

@@ -2,6 +2,7 @@ package catalog
 
 import (
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -36,5 +37,13 @@ func TestRankingAndSearchFollowTheStore(t *testing.T) {
 		if total != test.total || !slices.EqualFunc(page, test.want, func(h magnet.Hash, n int) bool { return h == dhttest.Hash(n) }) {
 			t.Errorf("%+v: got %v of %d", test, page, total)
 		}
+	}
+}
+
+func TestANameThatUnfoldsIntoManyWordsStaysSmall(t *testing.T) {
+	name := strings.Repeat("\ufdfa", magnet.MaxName) // a ligature of four words
+	c := &Catalog{byHash: map[magnet.Hash]*entry{}}
+	if e := c.replace(&store.Magnet{Name: name}); len(e.words) > len(name) || !matcher("\ufdfa")(e) {
+		t.Errorf("%d bytes became %d, or are not found", len(name), len(e.words))
 	}
 }
