@@ -67,6 +67,10 @@ local due = redis.call('ZRANGEBYSCORE', KEYS[1], '-inf', ARGV[1], 'LIMIT', 0, AR
 for _, hash in ipairs(due) do redis.call('ZADD', KEYS[1], ARGV[2], hash) end
 return due`
 
+const unlockScript = `
+if redis.call('GET', KEYS[1]) == ARGV[1] then redis.call('DEL', KEYS[1]) end
+return 0`
+
 type redisBackend struct{ client *redis.Client }
 
 // OpenRedis opens or makes the store in the database that a redis://, rediss:// or
@@ -191,7 +195,7 @@ func (b redisBackend) rewrite(ctx context.Context, rows []row, tallies []tally, 
 	if err != nil {
 		return err
 	}
-	return b.client.Watch(ctx, func(tx *redis.Tx) error {
+	err = b.client.Watch(ctx, func(tx *redis.Tx) error {
 		if holder, err := tx.Get(ctx, keyLock).Result(); holder != token {
 			return errors.Join(errors.New("lost the lock on the counts"), err)
 		}
@@ -207,6 +211,10 @@ func (b redisBackend) rewrite(ctx context.Context, rows []row, tallies []tally, 
 		})
 		return err
 	}, keyLock)
+	if err != nil {
+		b.client.Eval(ctx, unlockScript, []string{keyLock}, token) // if this fails too, the lock runs out
+	}
+	return err
 }
 
 func (b redisBackend) lock(ctx context.Context) (token string, err error) {
