@@ -82,6 +82,7 @@ func TestMistakesAreNamed(t *testing.T) {
 		"crawl --bootstrap 127.0.0.1":            "is not host:port",
 		"crawl --bootstrap 127.0.0.1:1 --rate 0": "the rate must be",
 		"serve --interval 0s":                    "the interval must be",
+		"serve --submit-rate -1":                 "--submit-rate must be",
 		"serve --places missing.mmdb":            "missing.mmdb",
 		"serve --redis nonsense":                 "must be a URL",
 		"serve --redis nonsense --data here":     "not both",

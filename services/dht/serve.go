@@ -73,6 +73,9 @@ func serveCommand() *cobra.Command {
 		if flags.Changed("data") && flags.Changed("redis") {
 			return errors.New("give --data or --redis, not both")
 		}
+		if f.site.SubmitRate < 0 {
+			return errors.New("--submit-rate must be 0, which closes submissions, or more")
+		}
 		if mmdb != "" {
 			if f.server.Locate, err = places.Open(mmdb); err != nil {
 				return err

@@ -41,6 +41,9 @@ func New(srv *server.Server, opts Options) http.Handler {
 	mux.Handle("POST /api/magnets", endpoint(s, s.submit))
 	mux.Handle("GET /api/magnets/{hash}", endpoint(s, s.detail))
 	mux.Handle("GET /api/places/{level}", endpoint(s, s.places))
+	mux.Handle("GET /api/", endpoint(s, func(http.ResponseWriter, *http.Request) (struct{}, error) {
+		return struct{}{}, refuse(http.StatusNotFound, "the API has magnets, magnets/HASH, places/LEVEL and status")
+	}))
 	mux.HandleFunc("GET /static/", func(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("Cache-Control", "max-age=600")
 		http.FileServerFS(static).ServeHTTP(w, r)

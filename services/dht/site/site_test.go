@@ -68,6 +68,7 @@ func TestTheAPI(t *testing.T) {
 		{"magnets/x", "", "400 "},
 		{"places/city", "", "200 []"},
 		{"places/street", "", "404 "},
+		{"magnet", "", `404 {"error":"the API has`},
 		{"status", "", `200 {"crawlers":[],`},
 	} {
 		if got := call(t, url+"/api/"+step[0], step[1]); !strings.HasPrefix(got, step[2]) {
