@@ -69,7 +69,7 @@ func export(cmd *cobra.Command, env *ctlenv.Env, path string, patterns []string,
 		return err
 	}
 	defer r.Close()
-	e := &exporter{cmd: cmd, opts: opts, terminal: opts.output == "" && isTerminal(cmd.OutOrStdout())}
+	e := &exporter{cmd: cmd, opts: opts, terminal: opts.output == "" && cli.IsTerminal(cmd.OutOrStdout())}
 	if e.chosen, err = r.choose(patterns, &opts.window); err != nil {
 		return errors.Join(err, r.reportDamage(cmd))
 	}
@@ -142,9 +142,9 @@ func (e *exporter) writeOutput(write func(io.Writer) error) (err error) {
 func (e *exporter) each(do func(*sample) error) error {
 	meter := newMeter(e.cmd, e.chosen.start, e.chosen.end)
 	if e.terminal {
-		meter.out = nil
+		meter.Progress = &cli.Progress{}
 	}
-	defer meter.clear()
+	defer meter.Clear()
 	for s := range e.chosen.samples() {
 		if err := cmp.Or(do(s), meter.count(s.time)); err != nil {
 			return err

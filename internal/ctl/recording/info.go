@@ -76,7 +76,7 @@ func (r *reader) recount(cmd *cobra.Command) error {
 	clear(r.Counts)
 	start, end := r.Span()
 	meter := newMeter(cmd, start, end)
-	defer meter.clear()
+	defer meter.Clear()
 	for m := range r.Messages(0, math.MaxUint64) {
 		r.Counts[m.Channel]++
 		if err := meter.count(m.Time); err != nil {

@@ -90,7 +90,7 @@ func record(cmd *cobra.Command, env *ctlenv.Env, path string, patterns []string,
 	}
 	r := newRecorder(watch, file, out, opts)
 	cli.Ready(cmd.ErrOrStderr(), fmt.Sprintf("recording %s to %s", watch, path))
-	err = r.run(ctx, newProgress(cmd))
+	err = r.run(ctx, cli.NewProgress(cmd.ErrOrStderr(), 0))
 	r.reportLoss(cmd)
 	if err = errors.Join(err, file.Close()); err != nil {
 		return fmt.Errorf("%w; what was written before can be read", err)

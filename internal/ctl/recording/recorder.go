@@ -59,8 +59,8 @@ func newRecorder(watch *ctlenv.Watch, file *os.File, out *writer, opts *recordOp
 }
 
 // run records until ctx ends, and then finishes the file.
-func (r *recorder) run(ctx context.Context, status *progress) error {
-	defer status.clear()
+func (r *recorder) run(ctx context.Context, status *cli.Progress) error {
+	defer status.Clear()
 	group, running := errgroup.WithContext(ctx)
 	group.Go(func() error { return r.watch.Run(running, r.take) })
 	group.Go(func() error { return every(running, flushPeriod, func() error { return r.flush(status) }) })
@@ -148,7 +148,7 @@ func (k *track) originOf(t *ctlenv.Watched, s *ctlenv.Sample) *origin {
 	return k.origin
 }
 
-func (r *recorder) flush(status *progress) error {
+func (r *recorder) flush(status *cli.Progress) error {
 	r.mu.Lock()
 	err := r.out.Flush()
 	if err == nil {
@@ -156,7 +156,7 @@ func (r *recorder) flush(status *progress) error {
 	}
 	line := r.String()
 	r.mu.Unlock()
-	status.show(line) // a terminal may block
+	status.Show(line) // a terminal may block
 	return err
 }
 

@@ -86,7 +86,7 @@ func replay(cmd *cobra.Command, env *ctlenv.Env, path string, patterns []string,
 		return errors.Join(err, participant.Close())
 	}
 	err = p.run(cmd.Context())
-	p.clear()
+	p.Clear()
 	ctlenv.Notef(cmd, "replayed %s", cli.Count(p.samples, "sample"))
 	return errors.Join(err, participant.Close(), r.reportDamage(cmd))
 }

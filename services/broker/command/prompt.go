@@ -19,7 +19,7 @@ func (s *session) prompt(cmd *cobra.Command, _ []string) error {
 	s.prompted = true
 	ctx, cancel := context.WithCancel(cmd.Context())
 	defer cancel()
-	terminal := isTerminal(cmd.InOrStdin())
+	terminal := cli.IsTerminal(cmd.InOrStdin())
 	lines, ended := make(chan string), make(chan error, 1)
 	go func() { // a read cannot be interrupted
 		ended <- eachLine(cmd.InOrStdin(), func(line []byte) error {

@@ -91,7 +91,7 @@ func (s *session) retrieveAll() *cobra.Command {
 }
 
 func (r *retrieval) run(ctx context.Context, topic string) error {
-	r.out, r.terminal = bufio.NewWriterSize(r.cmd.OutOrStdout(), 64<<10), isTerminal(r.cmd.OutOrStdout())
+	r.out, r.terminal = bufio.NewWriterSize(r.cmd.OutOrStdout(), 64<<10), cli.IsTerminal(r.cmd.OutOrStdout())
 	next := r.sub.TryNext
 	if r.follow {
 		next = r.sub.Next

@@ -55,7 +55,7 @@ func (s *session) sendLines(cmd *cobra.Command, topic string) error {
 	if err != nil {
 		return unsure(err)
 	}
-	if isTerminal(cmd.InOrStdin()) {
+	if cli.IsTerminal(cmd.InOrStdin()) {
 		ctlenv.Notef(cmd, "type one message a line, and end with Ctrl-D")
 	}
 	read := make(chan error, 1)
