@@ -53,6 +53,7 @@ func (s *session) serve() *cobra.Command {
 	flags.StringVar(&config.Cluster, "cluster", "", "this broker's `address` for its peers")
 	flags.StringSliceVar(&config.Peers, "peers", nil, "the --cluster `addresses` of all brokers, this one too")
 	flags.StringVar(&config.ClusterName, "cluster-name", "", "the cluster's `name`, needed only once --peers has changed")
+	flags.StringSliceVar(&domain.keep, "keep", nil, "the domain's `topics` to store; * and ? match any text and any character")
 	domain.addFlags(cmd)
 	return cmd
 }

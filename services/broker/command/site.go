@@ -44,25 +44,25 @@ func (f *siteFlags) addFlags(cmd *cobra.Command) {
 	f.domainFlags.addFlags(cmd)
 	addSettings(cmd, &f.config.Settings)
 	flags := cmd.Flags()
-	flags.StringSliceVar(&f.keep, "keep", nil, "the domain's `topics` to store; * and ? match any text and any character")
 	flags.StringArrayVar(&f.links, "link", nil, "publish here what another site keeps, given as `[SITE=]ADDRESSES`; may be repeated")
-	flags.StringSliceVar(&f.fetch, "fetch", nil, "the `topics` that links bring here (default those of --keep)")
+	flags.StringSliceVar(&f.fetch, "fetch", nil, "the `topics` that links bring here (default those that are kept)")
 	flags.Var((*moment)(&f.config.Since), "link-since", "where a new link starts, in place of the oldest sample; 0s is now")
 	flags.StringVar(&f.linkCredentials, "link-credentials", "", "the other sites' credentials `file` (default that of --credentials)")
 }
 
 // resolve returns the site that the flags describe, or nil if they name no topics.
 func (f *siteFlags) resolve(cmd *cobra.Command, s *session) (_ *site.Config, err error) {
+	if flag := firstGiven(cmd, "fetch", "link-since", "link-credentials", "key", "clear-text"); flag != "" && len(f.links) == 0 {
+		return nil, fmt.Errorf("--%s needs --link", flag)
+	}
+	if flag := firstGiven(cmd, "max-age", "max-size"); flag != "" && len(f.keep) == 0 {
+		return nil, fmt.Errorf("--%s needs topics to keep; create sets the limits of others", flag)
+	}
 	if len(f.keep)+len(f.fetch) == 0 {
-		for _, flag := range []string{"link", "config", "domain", "site", "max-age", "max-size", "replicas"} {
-			if cmd.Flags().Changed(flag) {
-				return nil, fmt.Errorf("--%s concerns a domain's topics, so it needs --keep or --fetch", flag)
-			}
+		if flag := firstGiven(cmd, "link", "config", "domain", "site", "replicas"); flag != "" {
+			return nil, fmt.Errorf("--%s needs topics to keep or --fetch", flag)
 		}
 		return nil, nil
-	}
-	if len(f.fetch) > 0 && len(f.links) == 0 {
-		return nil, errors.New("--fetch needs --link")
 	}
 	c := &f.config
 	if c.Domain, err = f.env.LoadDomain(); err != nil {
@@ -92,6 +92,14 @@ func (f *siteFlags) resolve(cmd *cobra.Command, s *session) (_ *site.Config, err
 		c.Links = append(c.Links, link)
 	}
 	return c, c.Check()
+}
+
+// firstGiven returns the first of the flags that is on the command line, or "".
+func firstGiven(cmd *cobra.Command, flags ...string) string {
+	if i := slices.IndexFunc(flags, cmd.Flags().Changed); i >= 0 {
+		return flags[i]
+	}
+	return ""
 }
 
 // choose leaves out, unless they are named exactly, the topics that cannot be
@@ -129,7 +137,7 @@ func (s *session) keep() *cobra.Command {
 		Short:   "Keep and link a domain's topics with a broker or NATS system that is running",
 		Example: "  opsbroker keep --server nats://127.0.0.1:4222 --config ops_config.xml 'Pose*'",
 		RunE: func(cmd *cobra.Command, args []string) error {
-			flags.keep = append(flags.keep, args...)
+			flags.keep = args
 			here, err := flags.resolve(cmd, s)
 			if err != nil || here == nil {
 				return cmp.Or(err, errors.New("name the topics to keep, or '*' for all"))

@@ -12,8 +12,15 @@ import (
 	"github.com/opscast/opscast/services/broker/internal/store"
 )
 
-// peersPeriod is how long a look at the domain's participants is trusted.
-const peersPeriod = 100 * time.Millisecond
+const (
+	// peersPeriod is how long a look at the domain's participants is trusted.
+	peersPeriod = 100 * time.Millisecond
+	// savePeriod is how long a link publishes before it saves its position. Both
+	// cannot happen at once, so this is what one that is killed may repeat.
+	savePeriod = 20 * time.Millisecond
+	// restorePause is less than any return to a backup interrupts a topic for.
+	restorePause = time.Second
+)
 
 // A Link is another site: its name, and how to reach its brokers.
 type Link struct {
@@ -48,6 +55,8 @@ func (r *remote) close() {
 type bookmark struct {
 	Name     string         `json:"name"`
 	Position store.Position `json:"position"`
+	// Last is the newest entry that it has read.
+	Last store.Stamp `json:"last,omitzero"`
 }
 
 // A fetcher publishes here one topic that another site keeps. What it cannot
@@ -61,7 +70,9 @@ type fetcher struct {
 
 	source *store.Topic
 	note   *store.Note[bookmark]
-	at     store.Position // ahead of note until the next save
+	at     bookmark // ahead of note until the next save
+	// When it last began to publish unsaved samples, and last knew its position to be right.
+	began, checked time.Time
 
 	peers  []ops.Peer
 	looked time.Time
@@ -89,25 +100,61 @@ func (f *fetcher) follow(ctx context.Context) error {
 	if err := f.open(ctx); err != nil {
 		return err
 	}
-	reader, err := f.source.Read(ctx, f.at)
+	if _, err := f.rewind(ctx); err != nil {
+		return err
+	}
+	for {
+		if err := f.read(ctx); err != nil {
+			return err
+		}
+	}
+}
+
+// read publishes entries, and returns nil if it has to start again further back.
+func (f *fetcher) read(ctx context.Context) error {
+	reader, err := f.source.Read(ctx, f.at.Position)
 	if err != nil {
 		return err
 	}
 	defer reader.Close()
 	for {
-		e, err := reader.Next(ctx)
-		if err != nil {
+		fetching := !reader.Buffered()
+		e, err := reader.TryNext(ctx)
+		end := errors.Is(err, store.ErrEnd)
+		if err != nil && !end {
 			return err
 		}
-		if err := f.publish(ctx, &e); err != nil {
-			return fmt.Errorf("entry %d: %w", e.Seq, err)
-		}
-		if !reader.Buffered() {
-			if err := f.save(ctx); err != nil {
+		if end && time.Since(f.checked) > restorePause || !end && fetching && e.Time.Sub(f.at.Last.Time) > restorePause {
+			if moved, err := f.rewind(ctx); moved || err != nil {
 				return err
 			}
 		}
+		if end {
+			err = reader.Wait(ctx)
+		} else if err = f.publish(ctx, &e); err != nil {
+			err = fmt.Errorf("entry %d: %w", e.Seq, err)
+		} else if !reader.Buffered() {
+			err = f.save(ctx)
+		}
+		if err != nil {
+			return err
+		}
 	}
+}
+
+// rewind moves to the first new entry, if the other site has gone back to a backup
+// and so uses the numbers of entries again.
+func (f *fetcher) rewind(ctx context.Context) (moved bool, err error) {
+	if f.checked = time.Now(); f.at.Last.Seq == 0 {
+		return false, nil
+	}
+	seq, err := f.source.Reused(ctx, f.at.Last)
+	if seq == 0 {
+		return false, err
+	}
+	f.Logger.Warn("the other site has gone back to a backup; the link goes on with what it has kept since", "topic", f.source.Name)
+	f.at.Position, f.at.Last.Seq = store.Position{Entry: seq}, seq-1
+	return true, nil
 }
 
 func (f *fetcher) open(ctx context.Context) error {
@@ -136,13 +183,13 @@ func (f *fetcher) open(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	at := note.Value.Position
-	if note.Revision == 0 && !f.Since.IsZero() {
-		if at, err = t.Seek(ctx, f.Since); err != nil {
+	at := note.Value
+	if at.Name = name; note.Revision == 0 && !f.Since.IsZero() {
+		if at.Position, err = t.Seek(ctx, f.Since); err != nil {
 			return err
 		}
+		at.Last = store.Stamp{Seq: at.Position.Entry - 1, Time: f.Since}
 	}
-	note.Value.Name = name
 	f.source, f.note, f.at = t, note, at
 	return f.save(ctx)
 }
@@ -155,13 +202,22 @@ func (f *fetcher) publish(ctx context.Context, e *store.Entry) error {
 	if err != nil {
 		return err
 	}
-	done := len(samples)
-	if !f.isNeighbour(keeper) {
-		start := e.Start(f.at, len(samples))
-		done, err = f.out.write(ctx, samples[start:])
-		done += start
+	f.at.Last, f.checked = store.Stamp{Seq: e.Seq, Time: e.Time}, time.Now()
+	done := e.Start(f.at.Position, len(samples))
+	if f.isNeighbour(keeper) {
+		done = len(samples)
 	}
-	f.at = e.At(done, len(samples))
+	for f.at.Position = e.At(done, len(samples)); done < len(samples) && err == nil; {
+		if f.began.IsZero() {
+			f.began = time.Now()
+		}
+		var n int
+		n, err = f.out.writeSome(ctx, samples[done:])
+		done += n
+		if f.at.Position = e.At(done, len(samples)); err == nil && time.Since(f.began) > savePeriod {
+			err = f.save(ctx)
+		}
+	}
 	return err
 }
 
@@ -180,11 +236,12 @@ func (f *fetcher) isNeighbour(keeper string) bool {
 }
 
 func (f *fetcher) save(ctx context.Context) error {
-	if f.note == nil || f.at == f.note.Value.Position {
+	if f.note == nil || f.at.Position == f.note.Value.Position && f.at.Last.Time.Equal(f.note.Value.Last.Time) {
 		return nil
 	}
 	if err := f.out.flush(ctx); err != nil {
 		return err
 	}
-	return f.note.Save(ctx, bookmark{f.note.Value.Name, f.at})
+	f.began = time.Time{}
+	return f.note.Save(ctx, f.at)
 }

@@ -42,29 +42,32 @@ func newOutlet(p *ops.Participant, t *config.Topic, announce func(context.Contex
 
 // write publishes samples in order, and returns how many it took.
 func (o *outlet) write(ctx context.Context, samples []entry.Sample) (done int, err error) {
-	for done < len(samples) && err == nil {
-		origin := samples[done].Origin
-		if err := o.use(ctx, origin); err != nil {
-			return done, err
-		}
-		// A topic that waits for each sample could outlast an announcement.
-		limit := len(o.raws)
-		if o.topic.UseAck || o.topic.MaxRate > 0 {
-			limit = 1
-		}
-		o.batch = o.batch[:0]
-		for i, s := range samples[done:min(len(samples), done+limit)] {
-			if s.Origin != origin {
-				break
-			}
-			o.raws[i] = codec.Raw{Format: s.Format, Header: s.Header, Data: s.Data}
-			o.batch = append(o.batch, &o.raws[i])
-		}
-		var n int
-		n, err = o.current.WriteBatch(ctx, o.batch)
-		done += n
+	for n := 0; done < len(samples) && err == nil; done += n {
+		n, err = o.writeSome(ctx, samples[done:])
 	}
 	return done, err
+}
+
+// writeSome is write that stops after one batch.
+func (o *outlet) writeSome(ctx context.Context, samples []entry.Sample) (int, error) {
+	origin := samples[0].Origin
+	if err := o.use(ctx, origin); err != nil {
+		return 0, err
+	}
+	// A topic that waits for each sample could outlast an announcement.
+	limit := len(o.raws)
+	if o.topic.UseAck || o.topic.MaxRate > 0 {
+		limit = 1
+	}
+	o.batch = o.batch[:0]
+	for i, s := range samples[:min(len(samples), limit)] {
+		if s.Origin != origin {
+			break
+		}
+		o.raws[i] = codec.Raw{Format: s.Format, Header: s.Header, Data: s.Data}
+		o.batch = append(o.batch, &o.raws[i])
+	}
+	return o.current.WriteBatch(ctx, o.batch)
 }
 
 // use makes the publisher for an origin the current one.

@@ -232,6 +232,69 @@ func TestALinkGoesOnWhereItStopped(t *testing.T) {
 	}
 }
 
+func TestALinkFollowsAReturnToABackup(t *testing.T) {
+	t.Parallel()
+	for name, c := range map[string]struct {
+		running bool
+		more    int64
+	}{"stopped, and overtaken": {false, 8}, "stopped": {false, 2}, "running": {true, 2}} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			ctx, a, b := opstest.Context(t), newPlace(t, "a", nil), newPlace(t, "b", nil)
+			stopKeeper, pub, sub, stopLink := a.run(), a.publisher(), b.subscriber(), b.run(a)
+			keep := func(from, to, lost int64) {
+				for i := from; i < to; i++ { // an entry for each
+					a.write(pub, "a", i, i+1)
+					a.wantKept(int(i + 1 - lost))
+				}
+			}
+			keep(0, 3, 0)
+			var backup bytes.Buffer
+			_, err := a.conn.Backup(ctx, &backup)
+			check(t, err)
+			keep(3, 8, 0)
+			expect(t, sub, 0, 8, "a")
+			if stopKeeper(); !c.running {
+				stopLink()
+			}
+			topic, err := a.conn.Open(ctx, "a/T")
+			check(t, err)
+			check(t, topic.Delete(ctx))
+			_, err = a.conn.Restore(ctx, bytes.NewReader(backup.Bytes()), int64(backup.Len()))
+			check(t, err)
+			a.run()
+			if keep(8, 8+c.more, 5); !c.running {
+				b.run(a)
+			}
+			expect(t, sub, 8, 8+c.more, "a")
+			b.awaitLog("gone back to a backup")
+		})
+	}
+}
+
+func TestASlowLinkSavesItsPositionWithinABatch(t *testing.T) {
+	t.Parallel()
+	a, b := newPlace(t, "a", nil), newPlace(t, "b", func(t *config.Topic) { t.MaxRate = 20_000 })
+	a.run()
+	a.write(a.publisher(), strings.Repeat("x", 1000), 0, 1)
+	a.wantKept(1)
+	ctx := opstest.Context(t)
+	samples, _ := a.kept()
+	var pack entry.Packer
+	for range 2000 {
+		pack.Add(*samples[0].Origin, time.Now(), samples[0].Data)
+	}
+	topic, err := a.conn.Open(ctx, "a/T")
+	check(t, err)
+	check(t, topic.Append(ctx, "long", pack.Body))
+	b.run(a)
+	eventually(t, "a position within the entry", func() bool {
+		marks, err := store.Notes[bookmark](ctx, b.conn, topic.ID)
+		check(t, err)
+		return len(marks) == 1 && marks[0].Position.Index > 0
+	})
+}
+
 func TestSitesOnOneNetworkDoNotEcho(t *testing.T) {
 	t.Parallel()
 	a, b := newPlace(t, "a", nil), newPlace(t, "b", nil)

@@ -103,6 +103,8 @@ func Dial(servers string, o Options) (*Conn, error) {
 	switch {
 	case errors.Is(err, nats.ErrAuthorization):
 		return nil, fmt.Errorf("broker %s: the credentials are missing or wrong", hosts)
+	case errors.Is(err, nats.ErrSecureConnWanted) && o.TLS != nil:
+		return nil, fmt.Errorf("broker %s does not offer TLS, which --tls-ca and --tls-cert ask for", hosts)
 	case errors.Is(err, nats.ErrSecureConnWanted):
 		return nil, fmt.Errorf("broker %s does not offer TLS; beyond loopback only --plain does without", hosts)
 	case errors.Is(err, nats.ErrNoServers):

@@ -84,6 +84,28 @@ func (t *Topic) Seek(ctx context.Context, since time.Time) (Position, error) {
 	return Position{Entry: m.Seq}, err
 }
 
+// A Stamp tells an entry from one that got its number after a return to a backup.
+type Stamp struct {
+	Seq  uint64    `json:"entry"`
+	Time time.Time `json:"time"`
+}
+
+// Reused returns the first entry that is newer than one that was read, but has no
+// higher number. It is 0 unless the topic has gone back to a backup since.
+func (t *Topic) Reused(ctx context.Context, read Stamp) (seq uint64, err error) {
+	newer, err := t.c.get(ctx, t.config.Name, query{Since: read.Time.Add(1), Next: t.subject(logs)})
+	if errors.Is(err, errNoEntry) {
+		return 0, nil
+	} else if err != nil || newer.Seq > read.Seq {
+		return 0, err
+	}
+	same, err := t.c.get(ctx, t.config.Name, query{Seq: read.Seq})
+	if err != nil && !errors.Is(err, errNoEntry) || same.Time.Equal(read.Time) { // only a clock went back
+		return 0, err
+	}
+	return newer.Seq, nil
+}
+
 // A Reader reads a topic's entries in order, for one goroutine.
 type Reader struct {
 	t    *Topic
@@ -162,31 +184,35 @@ func (r *Reader) entry(ctx context.Context, m stored) (Entry, error) {
 
 // Next is TryNext that waits for an entry.
 func (r *Reader) Next(ctx context.Context) (Entry, error) {
-	if r.wake == nil {
-		wake, err := r.t.c.nc.SubscribeSync(r.t.wakeSubject())
-		if err != nil {
-			return Entry{}, err
-		}
-		if err := wake.SetPendingLimits(1, -1); err != nil { // one wake-up stands for all
-			return Entry{}, err
-		}
-		r.wake = wake
-	}
 	for {
 		e, err := r.TryNext(ctx)
-		if errors.Is(err, ErrEnd) {
-			if _, err = nextWithin(ctx, r.wake, pollPeriod); errors.Is(err, context.DeadlineExceeded) {
-				_, err = r.t.Refresh(ctx)
-			}
-			if err == nil || errors.Is(err, nats.ErrSlowConsumer) {
-				continue
-			}
+		if !errors.Is(err, ErrEnd) {
+			return e, err
 		}
-		return e, err
+		if err := r.Wait(ctx); err != nil {
+			return e, err
+		}
 	}
 }
 
-// Close stops the wake-ups of Next.
+// Wait returns when TryNext is worth another call, and after about a second at most.
+func (r *Reader) Wait(ctx context.Context) (err error) {
+	if r.wake == nil { // an entry may have come before it
+		if r.wake, err = r.t.c.nc.SubscribeSync(r.t.wakeSubject()); err != nil {
+			return err
+		}
+		return r.wake.SetPendingLimits(1, -1) // one wake-up stands for all
+	}
+	switch _, err = nextWithin(ctx, r.wake, pollPeriod); {
+	case errors.Is(err, context.DeadlineExceeded):
+		_, err = r.t.Refresh(ctx)
+	case errors.Is(err, nats.ErrSlowConsumer):
+		return nil
+	}
+	return err
+}
+
+// Close stops the wake-ups of Wait.
 func (r *Reader) Close() {
 	if r.wake != nil {
 		_ = r.wake.Unsubscribe() // it fails only if the connection is closed
