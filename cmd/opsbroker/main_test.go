@@ -73,12 +73,17 @@ func (p *process) kill() {
 // serve starts a broker, and waits until it is ready.
 func serve(t testing.TB, args ...string) *process {
 	t.Helper()
-	return serveWith(t, func(cmd *exec.Cmd) { check(t, cmd.Start()) }, args...)
+	return launch(t, append([]string{"serve"}, args...)...)
 }
 
-func serveWith(t testing.TB, start func(*exec.Cmd), args ...string) *process {
+func launch(t testing.TB, args ...string) *process {
 	t.Helper()
-	p := &process{Cmd: exec.Command("opsbroker", append([]string{"serve"}, args...)...)}
+	return launchWith(t, func(cmd *exec.Cmd) { check(t, cmd.Start()) }, args...)
+}
+
+func launchWith(t testing.TB, start func(*exec.Cmd), args ...string) *process {
+	t.Helper()
+	p := &process{Cmd: exec.Command("opsbroker", args...)}
 	p.Stderr = p
 	start(p.Cmd)
 	t.Cleanup(func() {

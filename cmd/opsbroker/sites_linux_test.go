@@ -16,6 +16,7 @@ import (
 	"github.com/opscast/opscast/internal/netns"
 	"github.com/opscast/opscast/internal/opstest"
 	"github.com/opscast/opscast/ops"
+	"github.com/opscast/opscast/ops/keyfile"
 )
 
 // Both sites have this file. Loopback keeps each domain within its namespace.
@@ -49,7 +50,7 @@ func TestTwoSitesThroughAPartition(t *testing.T) {
 		linked := make(chan struct{}, 2)
 		var programs []func()
 		for i, ns := range []*netns.Namespace{here, there} {
-			serveWith(t, ns.Start, "--listen", addresses[i], "--data", fmt.Sprint(i), "--credentials", "credentials", "--plain", "--keep", "T", "--link", addresses[1-i])
+			launchWith(t, ns.Start, "serve", "--listen", addresses[i], "--data", fmt.Sprint(i), "--credentials", "credentials", "--plain", "--keep", "T", "--link", addresses[1-i])
 			ns.Do(func() {
 				p, err := ops.Join("ops_config.xml", "", nil)
 				check(t, err)
@@ -111,6 +112,46 @@ func hearBoth(ctx context.Context, sub *ops.Subscriber[*foopackage.FooData], sam
 		}
 	}
 	return nil
+}
+
+func TestKeepFetchesAnEncryptedTopicOverTLS(t *testing.T) {
+	t.Parallel()
+	netns.Run(t, func(*netns.Namespace) {
+		check(t, os.Chdir(t.TempDir())) // this process runs no other test
+		farConfig := strings.NewReplacer("239.9.9.9", "239.9.9.8", ">D<", ">far<", "7000</port>", "7001</port><keyFile>far.key</keyFile>").Replace(siteConfig)
+		for name, text := range map[string]string{"ops_config.xml": siteConfig, "far.xml": farConfig, "login": "ops:secret"} {
+			check(t, os.WriteFile(name, []byte(text), 0o600))
+		}
+		check(t, keyfile.Create("far.key", keyfile.Generate()))
+		certify(t, "tls")
+		const far, near = "127.0.0.1:4281", "127.0.0.1:4282"
+		serve(t, "--listen", far, "--data", "far", "--credentials", "login", "--tls-cert", "tls.pem", "--tls-key", "tls.key", "--config", "far.xml", "--keep", "T")
+		serve(t, "--listen", near, "--data", "near")
+		join := func(config string) *ops.Participant {
+			p, err := ops.Join(config, "", nil)
+			check(t, err)
+			t.Cleanup(func() { check(t, p.Close()) })
+			return p
+		}
+		ctx := opstest.Context(t)
+		pub, err := ops.NewPublisher[*foopackage.FooData](join("far.xml"), "T", nil)
+		check(t, err)
+		sub, err := ops.NewSubscriber[*foopackage.FooData](join("ops_config.xml"), "T", nil)
+		check(t, err)
+		check(t, pub.WaitForSubscribers(ctx, 1))
+		check(t, pub.Write(ctx, &foopackage.FooData{Text: "old"}))
+		eventually(t, "a kept sample", func() bool {
+			return !strings.Contains(run(t, far, "--credentials", "login", "--tls-ca", "tls.pem", "topics"), " 0 B")
+		})
+
+		launch(t, "keep", "--server", near, "--fetch", "T", "--link", "far="+far, "--link-credentials", "login", "--tls-ca", "tls.pem",
+			"--link-since", "0s", "--key", "far.key", "--clear-text")
+		check(t, pub.Write(ctx, &foopackage.FooData{Text: "new"}))
+		s, err := sub.Next(ctx)
+		if check(t, err); s.Data.Text != "new" {
+			t.Errorf("got the %s sample", s.Data.Text)
+		}
+	})
 }
 
 func TestBeyondLoopbackNeedsCredentialsAndTLS(t *testing.T) {

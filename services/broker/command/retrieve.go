@@ -150,12 +150,13 @@ func (r *retrieval) deliver(ctx context.Context, m broker.Message) (err error) {
 	return nil
 }
 
-func (r *retrieval) print(m broker.Message, path string) error {
-	if r.json {
-		return json.NewEncoder(r.out).Encode(describe(m, path))
-	}
+func (r *retrieval) print(m broker.Message, path string) (err error) {
 	line := m.Data
-	if m.File != nil {
+	if r.json {
+		if line, err = json.Marshal(describe(m, path)); err != nil {
+			return err
+		}
+	} else if m.File != nil {
 		line = []byte(path)
 	}
 	if r.terminal {

@@ -3,6 +3,7 @@ package command
 
 import (
 	"cmp"
+	"errors"
 	"os"
 	"os/user"
 
@@ -78,13 +79,19 @@ func (s *session) options(credentials string) (o store.Options, err error) {
 	return o, err
 }
 
-// dial connects for the commands that work on a domain.
-func (s *session) dial() (*store.Conn, error) {
+// dial connects for the commands that work on a domain. If they have links, the
+// certificates may be meant for those alone, and TLS is a condition only as by default.
+func (s *session) dial(linked bool) (*store.Conn, error) {
 	o, err := s.options(s.credentials)
 	if err != nil {
 		return nil, err
 	}
-	return store.Dial(s.servers, o)
+	conn, err := store.Dial(s.servers, o)
+	if linked && errors.Is(err, store.ErrNoTLS) {
+		o.TLS = nil
+		return store.Dial(s.servers, o)
+	}
+	return conn, err
 }
 
 // connected makes a command's RunE, which connects unless the prompt has.

@@ -142,7 +142,7 @@ func (s *session) keep() *cobra.Command {
 			if err != nil || here == nil {
 				return cmp.Or(err, errors.New("name the topics to keep, or '*' for all"))
 			}
-			conn, err := s.dial()
+			conn, err := s.dial(len(here.Links) > 0)
 			if err != nil {
 				return err
 			}
@@ -174,7 +174,7 @@ func (s *session) replay() *cobra.Command {
 			if r.Topic, err = r.Domain.Topic(strings.TrimPrefix(args[0], site.TopicName(r.Site, ""))); err != nil {
 				return err
 			}
-			conn, err := s.dial()
+			conn, err := s.dial(false)
 			if err != nil {
 				return err
 			}

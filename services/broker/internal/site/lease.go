@@ -58,7 +58,7 @@ func (s *site) acquire(ctx context.Context, t *config.Topic, standingBy func()) 
 	for looks, told := 0, false; ; looks++ {
 		err := s.persist(ctx, "waiting for the brokers", func() (err error) {
 			asked := time.Now()
-			if held, err = store.LoadNote[string](ctx, s.conn, store.Token(TopicName(s.Name, t.Name)), "lease"); err != nil {
+			if held, err = store.LoadNote[string](ctx, s.conn, store.Leases, TopicName(s.Name, t.Name)); err != nil {
 				return err
 			}
 			if held.Revision != revision || time.Since(asked) > renewPeriod {

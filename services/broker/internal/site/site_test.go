@@ -272,6 +272,21 @@ func TestALinkFollowsAReturnToABackup(t *testing.T) {
 	}
 }
 
+func TestAKeeperStartsAtOnceAfterAMove(t *testing.T) {
+	t.Parallel()
+	ctx, old, moved := opstest.Context(t), newPlace(t, "a", nil), newPlace(t, "a", nil)
+	old.run()
+	var backup bytes.Buffer
+	_, err := old.conn.Backup(ctx, &backup)
+	check(t, err)
+	_, err = moved.conn.Restore(ctx, bytes.NewReader(backup.Bytes()), int64(backup.Len()))
+	check(t, err)
+	moved.run()()
+	if strings.Contains(moved.log.String(), "standing by") {
+		t.Error("it waited for the old keeper")
+	}
+}
+
 func TestASlowLinkSavesItsPositionWithinABatch(t *testing.T) {
 	t.Parallel()
 	a, b := newPlace(t, "a", nil), newPlace(t, "b", func(t *config.Topic) { t.MaxRate = 20_000 })

@@ -40,7 +40,9 @@ func (c *Conn) Backup(ctx context.Context, w io.Writer) (int, error) {
 	x := index{Version: backupVersion, Notes: map[string]json.RawMessage{}}
 	// Notes go first, so that no position is ahead of its topic.
 	err := c.eachNote(ctx, notesRoot+">", func(m stored) error {
-		x.Notes[m.Subject] = m.Data
+		if !strings.HasPrefix(m.Subject, notesRoot+Leases+".") {
+			x.Notes[m.Subject] = m.Data
+		}
 		return nil
 	})
 	if err != nil {

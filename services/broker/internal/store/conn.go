@@ -30,6 +30,7 @@ var (
 	ErrUnavailable  = errors.New("too few brokers answer: it takes a majority, and all of a cluster that has never run")
 	ErrConflict     = errors.New("another program has changed it")
 	ErrExpired      = errors.New("retention has removed it")
+	ErrNoTLS        = errors.New("does not offer TLS")
 	ErrEnd          = errors.New("no new messages")
 
 	errNoEntry = errors.New("no such entry")
@@ -104,9 +105,9 @@ func Dial(servers string, o Options) (*Conn, error) {
 	case errors.Is(err, nats.ErrAuthorization):
 		return nil, fmt.Errorf("broker %s: the credentials are missing or wrong", hosts)
 	case errors.Is(err, nats.ErrSecureConnWanted) && o.TLS != nil:
-		return nil, fmt.Errorf("broker %s does not offer TLS, which --tls-ca and --tls-cert ask for", hosts)
+		return nil, fmt.Errorf("broker %s %w, which --tls-ca and --tls-cert ask for", hosts, ErrNoTLS)
 	case errors.Is(err, nats.ErrSecureConnWanted):
-		return nil, fmt.Errorf("broker %s does not offer TLS; beyond loopback only --plain does without", hosts)
+		return nil, fmt.Errorf("broker %s %w; beyond loopback only --plain does without", hosts, ErrNoTLS)
 	case errors.Is(err, nats.ErrNoServers):
 		return nil, fmt.Errorf("no broker answers at %s", hosts)
 	case err != nil:

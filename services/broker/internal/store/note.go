@@ -18,6 +18,10 @@ const (
 	writerHeader = "Opscast-Writer"
 )
 
+// Leases is the owner of the notes that name a running program. Backups leave them
+// out, or its successor would wait for it.
+const Leases = "lease"
+
 // PrepareNotes makes the stream that holds all notes, unless it exists.
 func (c *Conn) PrepareNotes(ctx context.Context, replicas int) error {
 	_, err := c.openStream(ctx, notesStream)
@@ -48,7 +52,7 @@ type Note[T any] struct {
 	writer  string // marks the saves of this Note
 }
 
-// LoadNote reads the note of an owner, which is a topic's ID or a Token.
+// LoadNote reads the note of an owner, which is a topic's ID, a Token or Leases.
 func LoadNote[T any](ctx context.Context, c *Conn, owner, name string) (*Note[T], error) {
 	n := &Note[T]{c: c, writer: rand.Text(), subject: notesRoot + owner + "." + Token(name)}
 	m, err := c.get(ctx, notesStream, query{Last: n.subject})
