@@ -38,9 +38,18 @@ type Entry struct {
 // A catalogue finds files, and the proofs of their blocks, by content hash.
 type catalogue struct{ db *sql.DB }
 
+// openCatalogue keeps other origins out of dir, since they would replace the
+// catalogue and write to the rings.
 func openCatalogue(ctx context.Context, dir string) (catalogue, error) {
 	db, err := sqlite.Open(ctx, filepath.Join(dir, "catalogue.db"), sqlite.Format{ID: catalogueID, Migrations: []string{catalogueV1}})
-	return catalogue{db}, err
+	if err != nil {
+		return catalogue{}, fmt.Errorf("opening the data folder, which only one origin can use at a time: %w", err)
+	}
+	db.SetMaxOpenConns(1)
+	if _, err := db.ExecContext(ctx, "PRAGMA locking_mode = EXCLUSIVE; BEGIN IMMEDIATE; COMMIT"); err != nil {
+		return catalogue{}, errors.Join(fmt.Errorf("locking %s: %w", dir, err), db.Close())
+	}
+	return catalogue{db}, nil
 }
 
 // entries returns the files that a clause of this package selects.
