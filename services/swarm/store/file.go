@@ -100,10 +100,26 @@ func CheckFree(path string, replace bool) error {
 // Publish closes a file that has been written, and gives it its final name once it
 // is on disk.
 func Publish(part *os.File, path string, replace bool) error {
-	if err := errors.Join(part.Sync(), part.Close(), CheckFree(path, replace)); err != nil {
+	if err := errors.Join(part.Sync(), checkName(part), part.Close()); err != nil {
+		return err
+	}
+	if err := CheckFree(path, replace); err != nil {
 		return err
 	}
 	return os.Rename(part.Name(), path)
+}
+
+// checkName makes sure that an open file's name has not passed to another, such as
+// the unfinished one of a later run.
+func checkName(file *os.File) error {
+	open, err := file.Stat()
+	if err != nil {
+		return err
+	}
+	if named, err := os.Stat(file.Name()); err != nil || !os.SameFile(open, named) {
+		return fmt.Errorf("%s was moved or removed while it was written: is it being fetched twice?", file.Name())
+	}
+	return nil
 }
 
 func (f *File) adopt(tree *content.Tree) error {

@@ -138,3 +138,18 @@ func TestVersion1FilesOpen(t *testing.T) {
 		t.Error("a file of another format opens as a ring")
 	}
 }
+
+func TestThePartOfAnotherRunIsNotPublished(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "file")
+	part, err := os.Create(path + ".part")
+	must(t, err)
+	if err := os.Remove(part.Name()); err != nil {
+		part.Close()
+		t.Skip("an open file cannot be removed here:", err)
+	}
+	must(t, os.WriteFile(part.Name(), []byte("half"), 0o600))
+	err = Publish(part, path, false)
+	if _, statErr := os.Stat(path); err == nil || statErr == nil {
+		t.Errorf("half a file has its final name (%v)", err)
+	}
+}
