@@ -2,6 +2,7 @@ package command
 
 import (
 	"bytes"
+	"context"
 	"fmt"
 	"io"
 	"net/http"
@@ -111,6 +112,20 @@ func TestAKilledNodeResumes(t *testing.T) {
 	must(t, s.start("get", id, "-o", "copy").wait())
 	if s.has("copy", data); origin.Sent()-before > int64(len(data))*3/4 {
 		t.Errorf("the second run fetched %d bytes", origin.Sent()-before)
+	}
+}
+
+func TestAnInterruptWhileTheFileIsCheckedIsAFailure(t *testing.T) {
+	t.Parallel()
+	s := newScene(t)
+	s.write("old", []byte("something else"))
+	ctx, interrupt := context.WithCancel(t.Context())
+	interrupt()
+	root := New()
+	root.SilenceErrors, root.SilenceUsage = true, true
+	root.SetArgs([]string{"get", strings.Repeat("a", 64), "-o", s.path("old"), "--force", "--config", s.path("ops_config.xml")})
+	if err := root.ExecuteContext(ctx); !strings.Contains(fmt.Sprint(err), "stopped before the file was complete") {
+		t.Error(err)
 	}
 }
 

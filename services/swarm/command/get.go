@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
 	"os/signal"
 	"strings"
 	"syscall"
@@ -13,7 +12,6 @@ import (
 
 	"github.com/spf13/cobra"
 	"golang.org/x/sync/errgroup"
-	"golang.org/x/term"
 
 	"github.com/opscast/opscast/internal/cli"
 	"github.com/opscast/opscast/internal/ctl/units"
@@ -25,8 +23,8 @@ import (
 	"github.com/opscast/opscast/services/swarm/tracker"
 )
 
-// How often progress is shown on a terminal, and elsewhere.
-const redrawPeriod, logPeriod = 200 * time.Millisecond, 5 * time.Second
+// How often progress is looked at, and how often it is shown away from a terminal.
+const pollPeriod, logPeriod = 200 * time.Millisecond, 5 * time.Second
 
 type getFlags struct {
 	network
@@ -63,7 +61,7 @@ func (f *getFlags) runGet(cmd *cobra.Command, args []string) (err error) {
 	}
 	if f.opts.Path == "" && f.http != "" {
 		f.opts.Now = true
-	} else if f.opts.Path == "" && isTerminal(cmd.OutOrStdout()) {
+	} else if f.opts.Path == "" && cli.IsTerminal(cmd.OutOrStdout()) {
 		return errors.New("say where it goes: -o FILE, --http PORT, or a pipe")
 	} else if f.opts.Path == "" || f.opts.Path == "-" {
 		f.opts.Path, f.opts.Stream = "", cmd.OutOrStdout()
@@ -73,7 +71,7 @@ func (f *getFlags) runGet(cmd *cobra.Command, args []string) (err error) {
 		group, ctx := errgroup.WithContext(cmd.Context())
 		n, err := node.Start(ctx, host, contact, f.id, f.opts)
 		if err != nil {
-			return err
+			return f.unfinished(err)
 		}
 		ready := fmt.Sprint("node on ", host.Addr())
 		if f.http != "" {
@@ -95,11 +93,8 @@ func (f *getFlags) fetch(cmd *cobra.Command, n *node.Node) error {
 	if f.quiet {
 		stderr = io.Discard
 	}
-	err := f.await(cmd.Context(), stderr, n)
-	if errors.Is(err, context.Canceled) && !f.id.Live && (f.opts.Path != "" || f.opts.Stream != nil) {
-		return errors.New("stopped before the file was complete") // a script must not take this for success
-	} else if err != nil {
-		return err
+	if err := f.await(cmd.Context(), stderr, n); err != nil {
+		return f.unfinished(err)
 	}
 	s := n.Stats()
 	fmt.Fprintf(stderr, "complete in %.1f s: %s from nodes, %s from caches, %s from origins\n", time.Since(started).Seconds(),
@@ -111,17 +106,23 @@ func (f *getFlags) fetch(cmd *cobra.Command, n *node.Node) error {
 	return nil
 }
 
+// unfinished makes an interrupt a failure if it leaves a file incomplete, so that no
+// script takes it for success.
+func (f *getFlags) unfinished(err error) error {
+	if errors.Is(err, context.Canceled) && (f.opts.Path != "" || f.opts.Stream != nil && !f.id.Live) {
+		return errors.New("stopped before the file was complete")
+	}
+	return err
+}
+
 // await shows progress until the node has finished. It does not outwait ctx for a
 // write to a pipe that nobody reads.
 func (f *getFlags) await(ctx context.Context, stderr io.Writer, n *node.Node) error {
 	done := make(chan error, 1)
 	go func() { done <- n.Wait() }()
-	period, format := logPeriod, "%s\n"
-	if isTerminal(stderr) {
-		period, format = redrawPeriod, "\r%-60s\r"
-		defer fmt.Fprintf(stderr, format, "")
-	}
-	for tick, before := time.Tick(period), int64(0); ; {
+	progress, shown, before := cli.NewProgress(stderr, logPeriod), time.Now(), int64(0)
+	defer progress.Clear()
+	for tick := time.Tick(pollPeriod); ; {
 		select {
 		case err := <-done:
 			return err
@@ -130,21 +131,23 @@ func (f *getFlags) await(ctx context.Context, stderr io.Writer, n *node.Node) er
 		if ctx.Err() != nil && f.opts.Stream != nil {
 			return ctx.Err()
 		}
-		s := n.Stats()
-		line := fmt.Sprintf("%s fetched, %s/s, %s", size(s.Fetched()), units.Bytes(float64(s.Fetched()-before)/period.Seconds()), cli.Count(s.Peers, "peer"))
-		if before = s.Fetched(); !f.id.Live && s.Claimed > 0 {
-			line = fmt.Sprintf("%3d%%, %s", min(100, 100*s.Held.Count()/s.Claimed), line)
+		if progress.Due() {
+			s := n.Stats()
+			progress.Show(f.describe(s, float64(s.Fetched()-before)/time.Since(shown).Seconds()))
+			shown, before = time.Now(), s.Fetched()
 		}
-		fmt.Fprintf(stderr, format, line)
 	}
 }
 
-func size(bytes int64) string { return units.Bytes(float64(bytes)) }
-
-func isTerminal(w io.Writer) bool {
-	f, ok := w.(*os.File)
-	return ok && term.IsTerminal(int(f.Fd()))
+func (f *getFlags) describe(s exchange.Stats, rate float64) string {
+	line := fmt.Sprintf("%s fetched, %s/s, %s", size(s.Fetched()), units.Bytes(rate), cli.Count(s.Peers, "peer"))
+	if f.id.Live || s.Claimed == 0 {
+		return line
+	}
+	return fmt.Sprintf("%3d%%, %s", min(100, 100*s.Held.Count()/s.Claimed), line)
 }
+
+func size(bytes int64) string { return units.Bytes(float64(bytes)) }
 
 // survivePipe makes a closed standard output an error and not a sudden death, so
 // that temporary files are removed.

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"io"
+	"os"
 	"os/exec"
 	"strings"
 	"testing"
@@ -88,6 +89,23 @@ func TestALiveChannelOutlivesItsOriginAndItsSource(t *testing.T) {
 
 	must(t, s.start("get", source.id(), "-o", "second").wait())
 	s.has("second", []byte("again"))
+}
+
+func TestAnInterruptedRecordingIsKeptAndIsAFailure(t *testing.T) {
+	t.Parallel()
+	s := newScene(t)
+	s.ready("tracker")
+	source := s.ready("source", "key", "--origin", s.ready("serve", "--listen", "0").addr())
+	recorder := s.ready("get", source.id(), "-o", "talk")
+	source.feed("so far")
+	part := "talk." + strings.TrimPrefix(source.id(), "live:")[:12] + ".part"
+	s.eventually("the recording", func() bool {
+		recorded, _ := os.ReadFile(s.path(part))
+		return string(recorded) == "so far"
+	})
+	_ = recorder.stop()
+	recorder.fails("stopped before the file was complete")
+	s.has(part, []byte("so far"))
 }
 
 func TestWhatAnOriginAnswers(t *testing.T) {

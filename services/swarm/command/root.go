@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io/fs"
 	"net"
-	"net/netip"
 	"slices"
 	"strings"
 
@@ -121,7 +120,7 @@ func (n *network) run(cmd *cobra.Command, role swarmmsg.GreetingRole, port strin
 		return err
 	}
 	defer host.Close()
-	if remote, err := netip.ParseAddrPort(contact.Address); err == nil && !remote.Addr().IsLoopback() && host.Addr().Addr().IsLoopback() {
+	if remote, err := resolve(contact.Address); err == nil && !remote.Addr().IsLoopback() && host.Addr().Addr().IsLoopback() {
 		return errors.New("the tracker is not on loopback, so its other peers could not reach this one: add --listen 0.0.0.0, or an address of this machine")
 	}
 	if contact.Participant, err = join(cmd, d); err != nil {
