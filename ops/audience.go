@@ -49,6 +49,10 @@ type audience struct {
 	// subscribers counts those in metadata, participants their owners,
 	// answering those that acknowledge, and passive those that only watch.
 	subscribers, participants, answering, passive int
+	// serials is a sum that changes when one subscriber takes another's place.
+	serials int
+	// crowded says that those in this process leave the writer no core of its own.
+	crowded bool
 }
 
 // unknownAudience returns the audience of a topic before discovery has a say.

@@ -38,6 +38,7 @@ type burst struct {
 	quick    int // samples in a row
 	lastLook time.Duration
 	sendTook time.Duration
+	madeWay  uint64 // the bytes sent at the last makeWay
 
 	flushing bool // the flusher has been woken
 	flushed  time.Duration
@@ -101,9 +102,24 @@ func (w *writer) sendFull(ctx context.Context) error {
 		w.mu.Unlock()
 		w.feedback.poll()
 		w.mu.Lock()
+	} else {
+		w.makeWay()
 	}
 	w.restartLooks()
 	return err
+}
+
+// makeWay lets subscribers in this process read, before their buffers fill. Go
+// looks at its sockets only when a thread has nothing to run, or every 10 ms.
+func (w *writer) makeWay() {
+	const nap = 5 * time.Microsecond
+	a := w.audience.Load()
+	if a.crowded && a.limits.Buffer > 0 && w.bytes-w.madeWay >= uint64(a.limits.Buffer/8) {
+		w.madeWay = w.bytes
+		w.mu.Unlock()
+		time.Sleep(nap)
+		w.mu.Lock()
+	}
 }
 
 func (w *writer) flushBursts() {

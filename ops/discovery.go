@@ -182,6 +182,9 @@ func (d *discoverer) announce(leaving bool) {
 		t, info := in.topic, in.port.conn.Info()
 		e := t.endpoint()
 		e.Buffer, e.Passive = info.ReceiveBuffer, in.opts.Passive
+		if t.streamed() {
+			e.Serial = in.serial
+		}
 		switch {
 		case t.unlisted || in == d.sub.in:
 			continue

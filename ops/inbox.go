@@ -37,6 +37,7 @@ type inbox struct {
 	topic   *topic
 	opts    SubscriberOptions
 	port    *port
+	serial  int
 	touched bool         // locked by the port; guarded by port.mu
 	waiting atomic.Int32 // readers in wait
 	ready   bell
@@ -114,7 +115,7 @@ func (in *inbox) open(extras inboxExtras) (err error) {
 	if in.acks != nil {
 		in.acks.register()
 	}
-	if !p.enrol(func(serial int) { p.inboxes[in] = serial }) {
+	if !p.enrol(func(serial int) { p.inboxes[in], in.serial = serial, serial }) {
 		return ErrClosed
 	}
 	return nil

@@ -2,6 +2,7 @@ package ops
 
 import (
 	"net/netip"
+	"runtime"
 	"slices"
 
 	"github.com/opscast/opscast/ops/config"
@@ -60,17 +61,22 @@ func (d *discoverer) matchLocked(w *writer) {
 	}
 	var owners []*discovery.Peer
 	var destinations []netip.AddrPort
+	local := 0
 	for _, m := range d.table.Subscribers(t.Name) {
 		if !t.reaches(own, m) {
 			continue
 		}
 		a.include(t, m)
+		a.serials += m.Serial
+		if m.Peer.Name == d.name {
+			local++
+		}
 		if len(owners) == 0 || owners[len(owners)-1] != m.Peer { // a peer's entries are neighbours
 			owners = append(owners, m.Peer)
 			destinations = append(destinations, t.destination(m))
 		}
 	}
-	a.participants = len(owners)
+	a.participants, a.crowded = len(owners), local > 0 && local >= runtime.GOMAXPROCS(0)
 	if t.Transport == config.UDP && t.dynamic {
 		slices.SortFunc(destinations, netip.AddrPort.Compare)
 		if destinations = slices.Compact(destinations); !slices.Equal(destinations, w.destinations) {
@@ -80,7 +86,7 @@ func (d *discoverer) matchLocked(w *writer) {
 	}
 	if old := w.audience.Load(); *old != a {
 		w.audience.Store(&a)
-		if w.stream != nil && a.subscribers > old.subscribers {
+		if w.stream != nil && (a.subscribers > old.subscribers || a.serials > old.serials) {
 			w.stream.welcome()
 		}
 		w.changed.raise()

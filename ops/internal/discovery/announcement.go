@@ -21,12 +21,13 @@ const (
 	markPart    = "opscast.part=" // index/count, when one datagram is too small
 	markLeft    = "opscast.left"
 	markBuffer  = "opscast.buffer="
+	markSerial  = "opscast.serial="
 	markPassive = "opscast.passive"
 )
 
 const (
 	partSize      = 50_000 // leaves room for the envelope in one segment
-	entryOverhead = 128
+	entryOverhead = 160
 	maxParts      = 128
 )
 
@@ -35,6 +36,7 @@ type Endpoint struct {
 	Topic, Type, Transport, Address string
 	Port                            int
 	Buffer                          int  // a subscriber's socket buffer; 0 if unknown
+	Serial                          int  // grows with each subscriber that a participant makes; 0 if unknown
 	Passive                         bool // a subscriber that only watches
 }
 
@@ -90,6 +92,9 @@ func (e Endpoint) entry() builtin.TopicInfoData {
 	if e.Buffer > 0 {
 		t.Keys = append(t.Keys, markBuffer+strconv.Itoa(e.Buffer))
 	}
+	if e.Serial > 0 {
+		t.Keys = append(t.Keys, markSerial+strconv.Itoa(e.Serial))
+	}
 	if e.Passive {
 		t.Keys = append(t.Keys, markPassive)
 	}
@@ -104,6 +109,7 @@ func appendEndpoints(list []Endpoint, entries []builtin.TopicInfoData) []Endpoin
 		t := &entries[i]
 		e := Endpoint{Topic: t.Name, Type: t.Type, Transport: t.Transport, Address: t.Address, Port: int(t.Port)}
 		e.Passive = slices.Contains(t.Keys, markPassive)
+		e.Serial, _ = strconv.Atoi(marked(t.Keys, markSerial)) // it is only a hint
 		if n, err := strconv.ParseInt(marked(t.Keys, markBuffer), 10, 32); err == nil {
 			e.Buffer = max(int(n), minBuffer)
 		}
