@@ -40,6 +40,10 @@ type Peer struct {
 // slow peers may still deliver, but nothing depends on them.
 func (p *Peer) slow() bool { return p.waited >= slowTicks }
 
+func (p *Peer) workingCache() bool {
+	return p.Role == swarmmsg.GreetingRoleCache && len(p.Offer) > 0 && !p.slow()
+}
+
 // A Want is the blocks that are needed, in order of haste.
 type Want struct {
 	// Probe tells where the channel ends, and is asked for without delay.
@@ -160,6 +164,10 @@ func (pl *Plan) divide(p *Peer, blocks interval.Set) (mine, spare []int64) {
 				rank++
 			}
 		}
+	}
+	// An origin tells of a new block before a cache can, so the cache is given a tick.
+	if p.Role == swarmmsg.GreetingRoleOrigin && slices.ContainsFunc(pl.peers, (*Peer).workingCache) {
+		blocks = blocks.Intersect(pl.ripening[1])
 	}
 	for index := range blocks.All() {
 		if index%nodes == rank {

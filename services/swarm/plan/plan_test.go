@@ -103,3 +103,16 @@ func TestTheNextBroadcastIsFollowedAtOnce(t *testing.T) {
 		t.Errorf("the next block is %d", live.Next(ended))
 	}
 }
+
+func TestACacheGetsTimeToOfferWhatTheOriginHasJustAnnounced(t *testing.T) {
+	origin := &Peer{Role: swarmmsg.GreetingRoleOrigin, Offer: span(0, 3)}
+	cache := &Peer{Role: swarmmsg.GreetingRoleCache, Offer: span(0, 1)}
+	pl, want := planOf(origin, cache), Want{Earliest: span(1, 3), Depth: 8}
+	pl.Tick(want)
+	pl.Fill(origin, want)
+	same(t, "at first", origin.Asked, nil)
+	cache.Offer = span(0, 2)
+	pl.Tick(want)
+	pl.Fill(origin, want)
+	same(t, "what the cache still does not offer", origin.Asked, interval.Of(2))
+}
