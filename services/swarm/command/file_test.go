@@ -10,6 +10,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/opscast/opscast/ops/keyfile"
 	"github.com/opscast/opscast/services/swarm/swarmmsg"
 )
 
@@ -178,6 +179,8 @@ func TestTheCatalogueOutlivesTheOriginAndNoticesChanges(t *testing.T) {
 	must(t, os.Mkdir(s.path("maps"), 0o700))
 	s.write("maps/empty", nil)
 	s.write("maps/.hidden", []byte("secret"))
+	s.write("maps/talk.key", []byte("-----BEGIN PRIVATE KEY-----\n"))
+	s.write("maps/bus.key", keyfile.Marshal(keyfile.Generate()))
 	s.write("maps/north", []byte("before"))
 	s.ready("tracker")
 	first := s.ready("serve", "maps", "--listen", "0", "--data", "maps/data")

@@ -1,6 +1,7 @@
 package origin
 
 import (
+	"bytes"
 	"context"
 	"database/sql"
 	"errors"
@@ -12,6 +13,7 @@ import (
 	"strings"
 
 	"github.com/opscast/opscast/internal/sqlite"
+	"github.com/opscast/opscast/ops/keyfile"
 	"github.com/opscast/opscast/services/swarm/content"
 	"github.com/opscast/opscast/services/swarm/tracker"
 )
@@ -149,7 +151,7 @@ func refresh(ctx context.Context, tx *sql.Tx, path string, known Entry) error {
 }
 
 // expand returns the named files and those in the named folders. In a folder it
-// leaves out hidden names, links and the origin's own data.
+// leaves out hidden names, links, keys and the origin's own data.
 func expand(names []string, data fs.FileInfo) (paths []string, err error) {
 	for _, name := range names {
 		root, err := filepath.EvalSymlinks(name)
@@ -166,6 +168,7 @@ func expand(names []string, data fs.FileInfo) (paths []string, err error) {
 			case info != nil && info.IsDir() && (hidden || os.SameFile(info, data)):
 				return filepath.SkipDir
 			case hidden || info.IsDir():
+			case path != root && holdsKey(path, info):
 			case info.Mode().IsRegular():
 				if paths = append(paths, path); len(paths) > MaxFiles {
 					return fmt.Errorf("an origin serves at most %d files", MaxFiles)
@@ -181,4 +184,15 @@ func expand(names []string, data fs.FileInfo) (paths []string, err error) {
 	}
 	slices.Sort(paths)
 	return slices.Compact(paths), nil
+}
+
+// holdsKey reports whether a file is a private key in PEM form, as a source's is,
+// or the key of a topic.
+func holdsKey(path string, info fs.FileInfo) bool {
+	if !info.Mode().IsRegular() || info.Size() > keyfile.MaxSize {
+		return false
+	}
+	text, _ := os.ReadFile(path) // hashing reports a file that cannot be read
+	_, notTopicKey := keyfile.Parse(text)
+	return notTopicKey == nil || bytes.Contains(text, []byte("PRIVATE KEY-----"))
 }
