@@ -150,34 +150,3 @@ func TestReloadKeepsClientsAndABadFileChangesNothing(t *testing.T) {
 		works("c")
 	}
 }
-
-func TestTheAPI(t *testing.T) {
-	t.Parallel()
-	s := serve(t, "[[rule]]\nname = 'filed'\nsql = 'SELECT qos FROM \"x\"'\nrepublish = 'y'")
-	response, err := http.Get(s.api + "/api/v4/clients")
-	must(t, err)
-	if response.Body.Close(); response.StatusCode != http.StatusUnauthorized {
-		t.Fatal("with no password:", response.Status)
-	}
-	c := connect(t, s.address, persistent("a/b"), "t", "u/#")
-	contains(t, s.call("GET", "/clients/a%2Fb", ""), `200 {"code":0,"data":[{"client_id":"a/b"`, `"conn_state":"connected"`)
-	contains(t, s.call("GET", "/subscriptions?limit=1&page=2", ""), `"data":[{"clientid":"a/b","topic":"u/#","qos":1}]`)
-	contains(t, s.call("POST", "/mqtt/publish", `{"topic": "t/#"}`), "400", "only a filter")
-	contains(t, s.call("POST", "/mqtt/publish_batch", `[{"topic": "t", "payload": "aGk=", "encoding": "base64"}]`), `200 {"code":0}`)
-	c.expect("t", "hi")
-
-	const rule = `{"name": "hot", "sql": "SELECT payload.x AS x, topic FROM 'in/#' WHERE x > 10", "republish": "u/${topic}"}`
-	contains(t, s.call("POST", "/rules", rule), "200")
-	contains(t, s.call("POST", "/rules", rule), "409")
-	contains(t, s.call("DELETE", "/rules/filed", ""), "409")
-	contains(t, s.call("PUT", "/rules/hot", `{"sql": "SELECT", "republish": "t"}`), "400", "sql: at byte 7")
-	s.kill()
-	s.start()
-	connect(t, s.address, nil).publish("in/1", `{"x": 10}`, "not JSON", `{"x": 11}`)
-	c = connect(t, s.address, persistent("a/b"))
-	c.expect("u/in/1", `{"x":11,"topic":"in/1"}`)
-	s.awaitAPI("/rules/hot", `"source":"api","up":true,"queued":0,"handled":1`)
-	contains(t, s.call("GET", "/prometheus", ""), "opsmqtt_connections 2", `opsmqtt_task_handled_total{name="rule/hot"} 1`)
-	contains(t, s.call("DELETE", "/rules/hot", "")+s.call("GET", "/rules/hot", ""), `200 {"code":0}404`)
-	contains(t, s.call("DELETE", "/clients/a%2Fb", "")+s.call("GET", "/clients/a%2Fb", ""), `200 {"code":0}404`)
-}

@@ -6,8 +6,12 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
+	"maps"
 	"net/http"
+	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/opscast/opscast/internal/web"
 	"github.com/opscast/opscast/ops"
@@ -61,12 +65,15 @@ func Handler(b *broker.Broker, host Host) http.Handler {
 	route(s, "GET", "/subscriptions/{id}", s.subscriptions)
 	route(s, "POST", "/mqtt/publish", s.publishOne)
 	route(s, "POST", "/mqtt/publish_batch", s.publishBatch)
-	route(s, "POST", "/reload", func(*http.Request) (*struct{}, error) { return nil, host.Reload() })
+	route(s, "POST", "/reload", s.reload)
 	ruleCollection().serve(s)
 	bridgeCollection().serve(s)
 	metrics := s.metrics()
 	s.Handle("GET "+root+"/prometheus", metrics)
 	s.Handle("GET /metrics", metrics)
+	s.HandleFunc("/", func(w http.ResponseWriter, r *http.Request) {
+		refuse(w, notFound(r.Method+" for the path", r.URL.Path))
+	})
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if user, password, ok := r.BasicAuth(); !ok || host.Verify(r.Context(), user, []byte(password)) != nil {
 			w.Header().Set("WWW-Authenticate", `Basic realm="opsmqtt"`)
@@ -75,6 +82,14 @@ func Handler(b *broker.Broker, host Host) http.Handler {
 		}
 		s.ServeHTTP(w, r)
 	})
+}
+
+// reload refuses a body, in which NanoMQ takes new settings, rather than seem to apply it.
+func (s *server) reload(r *http.Request) (*struct{}, error) {
+	if _, err := decode[struct{}](r); err != nil && !errors.Is(err, io.EOF) {
+		return nil, errors.New("a reload takes no settings; it reads the configuration file again")
+	}
+	return nil, s.host.Reload()
 }
 
 // A failure is an error with its HTTP status. Any other error is the request's fault.
@@ -140,4 +155,27 @@ func page(r *http.Request) (skip, limit int, err error) {
 	limit = number("limit", maxPageSize, maxPageSize)
 	skip = (number("page", 1, 100_000) - 1) * limit
 	return skip, limit, err
+}
+
+// fields give the text of an item that each query parameter is compared with.
+type fields[T any] map[string]func(T) string
+
+// unwanted returns a function that reports whether a request's parameters leave an item out.
+func (by fields[T]) unwanted(r *http.Request) (func(T) bool, error) {
+	query := r.URL.Query()
+	query.Del("page")
+	query.Del("limit")
+	for name := range query {
+		if by[name] == nil {
+			return nil, fmt.Errorf("there is no parameter %q; use page, limit, %s", name, strings.Join(slices.Sorted(maps.Keys(by)), ", "))
+		}
+	}
+	return func(item T) bool {
+		for name, values := range query {
+			if !slices.Contains(values, by[name](item)) {
+				return true
+			}
+		}
+		return false
+	}, nil
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"net/http"
+	"path/filepath"
 	"slices"
 
 	"github.com/opscast/opscast/services/mqtt/bridge"
@@ -17,12 +18,14 @@ type collection[T any] struct {
 	of     func(*Additions) *[]T
 	name   func(*T) *string
 	redact func(*T)
+	files  func(T) []string
 }
 
 func ruleCollection() collection[rules.Config] {
 	return collection[rules.Config]{
 		kind: "rule", of: func(a *Additions) *[]rules.Config { return &a.Rules },
 		name: func(c *rules.Config) *string { return &c.Name }, redact: func(*rules.Config) {},
+		files: func(rules.Config) []string { return nil },
 	}
 }
 
@@ -30,6 +33,7 @@ func bridgeCollection() collection[bridge.Config] {
 	return collection[bridge.Config]{
 		kind: "bridge", of: func(a *Additions) *[]bridge.Config { return &a.Bridges },
 		name: func(c *bridge.Config) *string { return &c.Name }, redact: func(c *bridge.Config) { c.Password = "" },
+		files: func(c bridge.Config) []string { return []string{c.CA, c.Cert, c.Key} },
 	}
 }
 
@@ -96,6 +100,12 @@ func (c collection[T]) write(s *server, r *http.Request) (err error) {
 	if r.Method != http.MethodDelete {
 		if config, err = decode[T](r); err != nil {
 			return err
+		}
+	}
+	for _, path := range c.files(config) {
+		// It is stored, and the broker may next start in another folder.
+		if path != "" && !filepath.IsAbs(path) {
+			return fmt.Errorf("%q: a file needs its whole path here", path)
 		}
 	}
 	name := cmp.Or(r.PathValue("name"), *c.name(&config))
