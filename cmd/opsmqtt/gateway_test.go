@@ -1,8 +1,12 @@
 package main
 
 import (
+	"io"
+	"net/http"
+	"net/http/httptest"
 	"testing"
 
+	"github.com/eclipse/paho.golang/paho"
 	"github.com/vmihailenco/msgpack/v5"
 
 	"github.com/opscast/opscast/examples/foopackage"
@@ -129,4 +133,35 @@ func TestTwoBridgedGatewaysDoNotLoop(t *testing.T) {
 	here.publish("marker", "end")
 	there.expectText("ops/Both", "once")
 	there.expect("marker", "end")
+}
+
+func TestAClientsMessageReplacesTheRetainedSample(t *testing.T) {
+	t.Parallel()
+	b := newBus(t)
+	s := b.gateway(`{name = 'Both', from_mqtt = true, retain = true}`)
+	c := connect(t, s.address, nil, "ops/#")
+	b.write("Both", "k", "old")
+	c.expectText("ops/Both/k", "old")
+	c.publish("ops/Both/k", `{"text": "new"}`)
+	connect(t, s.address, nil, "ops/#").expectText("ops/Both/k", "new")
+}
+
+func TestWillsReachOPSAndWebhooksWhenTheBrokerStops(t *testing.T) {
+	t.Parallel()
+	b, bodies := newBus(t), make(chan string, 10)
+	server := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+		body, _ := io.ReadAll(r.Body)
+		bodies <- string(body)
+	}))
+	defer server.Close()
+	s := serve(t, "[gateway]\nconfig = %q\nidl = [%q]\ntopic = [{name = 'Both', from_mqtt = true}]\n"+
+		"[[webhook]]\nname = 'w'\nurl = %q\nevents = ['publish', 'disconnect']", b.file, absolute(t, idlFolder), server.URL)
+	expect := b.reader("Both")
+	connect(t, s.address, &paho.Connect{CleanStart: true, WillMessage: &paho.WillMessage{Topic: "ops/Both/k", Payload: []byte(`{"text": "gone"}`)}})
+	s.stop()
+	expect("k", "gone")
+	if len(bodies) != 2 {
+		t.Fatal(len(bodies), "of 2 events were posted")
+	}
+	contains(t, <-bodies+<-bodies, "gone", "server shutting down")
 }

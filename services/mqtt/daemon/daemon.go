@@ -3,13 +3,13 @@ package daemon
 
 import (
 	"context"
-	"crypto/rand"
-	"encoding/json"
 	"errors"
+	"fmt"
 	"log/slog"
 	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/opscast/opscast/internal/web"
 	"github.com/opscast/opscast/services/mqtt/api"
@@ -60,33 +60,22 @@ func Start(ctx context.Context, load func() (*config.Config, error), log *slog.L
 		return nil, errors.Join(err, d.store.Close())
 	}
 	d.ctx, d.fail = context.WithCancelCause(ctx)
+	err = d.start(c)
+	// Only now may time pass, or the wills that a crash left could come before the access rules and the inboxes.
 	go func() {
 		err := d.broker.Run()
 		d.fail(nil)
 		d.ran <- err
 	}()
-	if err := d.start(c); err != nil {
+	if err != nil {
 		d.fail(nil)
 		return nil, errors.Join(err, d.Wait())
 	}
 	return d, nil
 }
 
-const settingsName = "daemon"
-
-// settings is what a daemon keeps in its store.
-type settings struct {
-	// Instance is random. It makes the client ids of bridges differ from those of other sites.
-	Instance string
-	Added    api.Additions
-}
-
 func (d *Daemon) start(c *config.Config) error {
-	kept := settings{Instance: "opsmqtt-" + rand.Text()[:8]}
-	text, err := d.store.Setting(d.ctx, settingsName)
-	if text != nil {
-		err = json.Unmarshal(text, &kept)
-	}
+	kept, err := loadSettings(d.ctx, d.store)
 	if d.instance = kept.Instance; err != nil {
 		return err
 	}
@@ -94,8 +83,8 @@ func (d *Daemon) start(c *config.Config) error {
 		return err
 	}
 	p, err := newPlan(c, kept.Added, d.instance)
-	if err != nil {
-		return err
+	if err != nil { // the file alone has passed
+		return fmt.Errorf("with the rules and bridges that were made through the API, which %s keeps: %w", c.Data, err)
 	}
 	if err := d.apply(p); err != nil {
 		return err
@@ -109,14 +98,6 @@ func (d *Daemon) start(c *config.Config) error {
 		d.serveHTTP(server, api.Handler(d.broker, d))
 	}
 	return d.serveControl(c.Data)
-}
-
-func (d *Daemon) save(added api.Additions) error {
-	text, err := json.Marshal(settings{d.instance, added})
-	if err != nil {
-		return err
-	}
-	return d.store.SetSetting(d.ctx, settingsName, text)
 }
 
 // URLs returns where the daemon listens: for clients, and last for the API if that is on.
@@ -139,8 +120,11 @@ func (d *Daemon) Wait() error {
 	none := &plan{}
 	err := d.bind(none)
 	d.broker.Disconnect() // first, so that nothing is acknowledged that the gateway would no longer take
-	err = errors.Join(err, d.acquire(none))
+	deadline := time.Now().Add(settleTime)
+	d.settle(deadline)
 	d.stopWorkers(none)
+	d.settle(deadline) // for what the bridges last brought the gateway
+	err = errors.Join(err, d.acquire(none))
 	d.mu.Unlock()
 	d.broker.Close()
 	d.serving.Wait()
@@ -148,4 +132,25 @@ func (d *Daemon) Wait() error {
 		err = errors.Join(err, cause)
 	}
 	return errors.Join(err, <-d.ran, d.store.Close())
+}
+
+// settleTime is how long a broker that stops goes on emptying its inboxes.
+const settleTime = 2 * time.Second
+
+// settle waits for the inboxes whose other end is there. Some hold their messages
+// in memory only, and the wills and events of the stop itself have only just come.
+func (d *Daemon) settle(deadline time.Time) {
+	tasks := d.tasks()
+	for busy := true; busy && time.Now().Before(deadline); {
+		busy = false
+		d.broker.Do(func(e *engine.Engine) {
+			for name, task := range tasks {
+				inbox, _ := e.Inbox(name)
+				busy = busy || inbox.Queued > 0 && !task.Down.Load()
+			}
+		})
+		if busy {
+			time.Sleep(5 * time.Millisecond)
+		}
+	}
 }

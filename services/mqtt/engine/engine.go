@@ -57,7 +57,7 @@ type Policy struct {
 	Limits Limits
 	// Allow says whether a client may use a topic or filter.
 	Allow func(Client, Action, string) bool
-	// Admit may refuse a message before anyone gets it.
+	// Admit may refuse a message, or set its Retain, before anyone gets it.
 	Admit func(*Message) *packet.Error
 }
 

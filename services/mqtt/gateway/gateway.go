@@ -95,8 +95,11 @@ func (g *Gateway) Start(b *broker.Broker, admit func()) {
 
 func (c *channel) inboxName() string { return "gateway/" + c.ops.Name }
 
-// Tasks returns one for each topic of a gateway that has started.
+// Tasks returns one for each topic, once the gateway has started.
 func (g *Gateway) Tasks() (tasks []broker.Task) {
+	if g.stop == nil {
+		return nil
+	}
 	for _, c := range g.channels {
 		tasks = append(tasks, c.Task)
 	}
@@ -132,6 +135,8 @@ func (g *Gateway) Admit(m *engine.Message) *packet.Error {
 		if _, err := c.check.sample(m); err != nil {
 			return &packet.Error{Reason: packet.BadPayload, Detail: fmt.Sprintf("%s: %v", m.Topic, err)}
 		}
+		// It stands for its sample, which is not published back, so it must replace the retained one.
+		m.Retain = m.Retain || c.Retain && c.sub != nil
 	}
 	return nil
 }

@@ -10,16 +10,18 @@ import (
 	"github.com/opscast/opscast/services/mqtt/packet"
 )
 
-// sample is what testdata/v1 holds.
+// sample is what testdata/v1 holds. It sets every field that is used, so that none can be renamed unnoticed.
 func sample() *engine.State {
 	s, when, who := engine.NewState(), time.Unix(1_800_000_000, 5), engine.Client{ID: "c", User: "u"}
 	m := &engine.Message{Topic: "a/b", Payload: []byte{0, 0xFF}, QoS: 2, Retain: true, From: who, Time: when, Expires: when.Add(time.Hour),
-		Props: packet.Properties{{ID: packet.CorrelationData, Text: "\xff"}}, Path: []string{"rule/r"}}
-	s.Sessions[1] = &engine.SessionState{Client: who, Expiry: 60, Left: when, Will: &packet.Packet{Topic: "will", Payload: []byte("x"), QoS: 1}}
+		Props: packet.Properties{{ID: packet.CorrelationData, Text: "\xff"}, {ID: packet.UserProperty, Name: "n", Text: "v"}}, Path: []string{"rule/r"}}
+	s.Sessions[1] = &engine.SessionState{Client: who, Expiry: 60, Left: when, Will: &packet.Packet{Topic: "will", Payload: []byte("x"), QoS: 1,
+		Retain: true, Props: packet.Properties{{ID: packet.WillDelay, Number: 5}}}}
+	s.Sessions[4] = &engine.SessionState{Client: engine.Client{ID: "bridge/b"}, Inbox: true}
 	s.Subscriptions[engine.Key[string]{Session: 1, Name: "a/#"}] = &engine.SubscriptionState{Options: 2 | packet.NoLocal, ID: 7}
 	s.Receipts[engine.Key[uint16]{Session: 1, Name: 9}] = &struct{}{}
 	s.Messages[2], s.Retained["a/b"] = m, m
-	s.Deliveries[3] = &engine.DeliveryState{Session: 1, Message: 2, QoS: 2, Released: true, PacketID: 4, SubscriptionIDs: []uint32{7}}
+	s.Deliveries[3] = &engine.DeliveryState{Session: 1, Message: 2, QoS: 2, Retain: true, Released: true, PacketID: 4, SubscriptionIDs: []uint32{7}}
 	return s
 }
 
