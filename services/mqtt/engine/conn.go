@@ -2,6 +2,7 @@ package engine
 
 import (
 	"encoding/json"
+	"slices"
 	"strings"
 	"time"
 
@@ -41,6 +42,9 @@ type Conn struct {
 	session *session
 	info    ConnInfo
 
+	// A large payload is not copied for each subscriber. It waits in ahead, after the output before it.
+	ahead   [][]byte
+	lent    bool // Take last returned part of ahead, which must not be written to
 	out     []byte
 	answers int    // the bytes in out that are not messages
 	gate    uint64 // the batch that must be stored before out is sent
@@ -70,13 +74,21 @@ func (c *Conn) Patience() time.Duration { return seconds(uint32(c.info.KeepAlive
 // Take returns the bytes to send next, and the batch of changes that must be stored first.
 // It takes back the bytes that it returned before, which have been sent.
 func (c *Conn) Take(sent []byte) (out []byte, gate uint64) {
-	if e := c.e; cap(sent) > 0 && cap(sent) <= 2*highWater && len(e.buffers) < maxBuffers {
+	if e := c.e; !c.lent && cap(sent) > 0 && cap(sent) <= 2*highWater && len(e.buffers) < maxBuffers {
 		e.buffers = append(e.buffers, sent[:0])
 	}
 	c.pump()
-	out, c.out, c.answers = c.out, nil, 0
+	if c.lent = len(c.ahead) > 0; c.lent {
+		out = c.ahead[0]
+		c.ahead = slices.Delete(c.ahead, 0, 1)
+	} else {
+		out, c.out, c.answers = c.out, nil, 0
+	}
 	return out, c.gate
 }
+
+// full reports whether further messages must wait in the session's queue.
+func (c *Conn) full() bool { return len(c.ahead) > 0 || len(c.out) >= highWater }
 
 // write appends a packet, unless it is larger than the client takes.
 func (c *Conn) write(p *packet.Packet) bool {
@@ -84,12 +96,17 @@ func (c *Conn) write(p *packet.Packet) bool {
 		c.out, c.e.buffers = c.e.buffers[last], c.e.buffers[:last]
 	}
 	start := len(c.out)
-	if c.out = p.Append(c.out, c.info.Version); len(c.out)-start > c.maxOut {
+	if c.out = p.AppendHead(c.out, c.info.Version); len(c.out)-start+len(p.Payload) > c.maxOut {
 		c.out = c.out[:start]
 		return false
 	}
 	if p.Type != packet.Publish {
 		c.answers += len(c.out) - start
+	}
+	if len(p.Payload) > highWater {
+		c.ahead, c.out, c.answers = append(c.ahead, c.out, p.Payload), nil, 0
+	} else {
+		c.out = append(c.out, p.Payload...)
 	}
 	if start == 0 {
 		c.wake()

@@ -13,7 +13,7 @@ func (e *Engine) deliver(s *session, d *delivery) bool {
 		if c == nil {
 			return true
 		}
-		if len(s.queue) == 0 && len(c.owed) == 0 && len(c.out) < highWater {
+		if len(s.queue) == 0 && len(c.owed) == 0 && !c.full() {
 			c.writeMessage(d)
 			return true
 		}
@@ -66,7 +66,7 @@ func (e *Engine) expireFirst(s *session) {
 	e.finish(s, &d)
 }
 
-func (c *Conn) ready(d *delivery) bool { return len(c.out) < highWater && (d.qos == 0 || c.quota > 0) }
+func (c *Conn) ready(d *delivery) bool { return !c.full() && (d.qos == 0 || c.quota > 0) }
 
 // resume starts sending again what earlier connections left unacknowledged.
 func (c *Conn) resume() {

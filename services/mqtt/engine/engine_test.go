@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"fmt"
 	"reflect"
+	"runtime"
 	"strings"
 	"testing"
 
@@ -139,6 +140,26 @@ func TestAFullQueueCostsOnlyItsOwner(t *testing.T) {
 	}
 }
 
+func TestSubscribersShareALargePayload(t *testing.T) {
+	w := newWorld(t)
+	pub, large := w.join("p", 0, ""), strings.Repeat("x", highWater+1)
+	var subs []*peer
+	for i := range 100 {
+		subs = append(subs, w.join(fmt.Sprint(i), packet.Options(i%2), "t"))
+	}
+	var before, after runtime.MemStats
+	runtime.ReadMemStats(&before)
+	pub.publish("t", large, 1, 1)
+	if runtime.ReadMemStats(&after); after.TotalAlloc-before.TotalAlloc > 25*highWater {
+		t.Error(after.TotalAlloc-before.TotalAlloc, "bytes were allocated")
+	}
+	pub.publish("t", "small", 0, 0)
+	for i, sub := range subs {
+		sub.say(packet.Packet{Type: packet.Pingreq})
+		sub.expect("message " + large + []string{"", "#1"}[i%2] + ", pingresp, message small")
+	}
+}
+
 func TestASharedSubscriptionPassesOverMembersThatHaveGone(t *testing.T) {
 	w := newWorld(t)
 	w.join("away", 1, "$share/g/t", persistent).Close(nil)
@@ -245,7 +266,7 @@ func FuzzSessions(f *testing.F) {
 			case 6:
 				for _, p := range peers {
 					p.phase = closed
-					p.out = nil
+					p.ahead, p.out = nil, nil
 				}
 				w.crash()
 			case 7:

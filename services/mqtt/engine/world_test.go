@@ -107,18 +107,19 @@ func (p *peer) retain(name, payload string, props ...packet.Property) {
 
 // read returns what the client is sent. It commits only if the output asks for that.
 func (p *peer) read() (packets []packet.Packet) {
-	for out, gate := p.Take(nil); len(out) > 0; out, gate = p.Take(nil) {
-		if gate > p.w.stored {
+	var stream []byte
+	for out, gate := p.Take(nil); len(out) > 0; out, gate = p.Take(out) {
+		if stream = append(stream, out...); gate > p.w.stored {
 			p.w.commit()
 		}
-		for len(out) > 0 {
-			var got packet.Packet
-			frame, _ := packet.Split(out, packet.MaxSize)
-			if err := got.Parse(frame, packet.V5); err != nil {
-				p.w.t.Fatalf("the engine sent %x: %v", out, err)
-			}
-			packets, out = append(packets, got), out[len(frame):]
+	}
+	for len(stream) > 0 {
+		var got packet.Packet
+		frame, _ := packet.Split(stream, packet.MaxSize)
+		if err := got.Parse(frame, packet.V5); err != nil {
+			p.w.t.Fatalf("the engine sent %x: %v", stream, err)
 		}
+		packets, stream = append(packets, got), stream[len(frame):]
 	}
 	return packets
 }

@@ -17,6 +17,11 @@ const (
 // Append appends p in a version's form, less what that version cannot say.
 // Its strings must pass ValidText.
 func (p *Packet) Append(b []byte, v Version) []byte {
+	return append(p.AppendHead(b, v), p.Payload...)
+}
+
+// AppendHead is Append for all that comes before the payload.
+func (p *Packet) AppendHead(b []byte, v Version) []byte {
 	first := byte(p.Type)<<4 | p.Type.flags()
 	if p.Type == Publish {
 		first |= bit(p.Dup, 8) | p.QoS<<1 | bit(p.Retain, 1)
@@ -24,8 +29,7 @@ func (p *Packet) Append(b []byte, v Version) []byte {
 	b = append(b, first, 0)
 	start := len(b)
 	b = p.appendHeader(b, v)
-	// The payload comes after the length is in place, so that it is copied once.
-	return append(putLength(b, start, len(b)-start+len(p.Payload)), p.Payload...)
+	return putLength(b, start, len(b)-start+len(p.Payload))
 }
 
 func (p *Packet) appendHeader(b []byte, v Version) []byte {
