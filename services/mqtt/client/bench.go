@@ -43,6 +43,7 @@ type run struct {
 	Load
 	topic    string
 	received []atomic.Uint64
+	awaited  atomic.Uint64 // the count that the publisher waits for
 	progress chan struct{}
 }
 
@@ -51,7 +52,7 @@ func (l Load) Run(ctx context.Context) (result Result, err error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	group, ctx := errgroup.WithContext(ctx)
-	r := &run{l, "bench/" + rand.Text()[:8], make([]atomic.Uint64, l.Subscribers), make(chan struct{}, 1)}
+	r := &run{Load: l, topic: "bench/" + rand.Text()[:8], received: make([]atomic.Uint64, l.Subscribers), progress: make(chan struct{}, 1)}
 	group.Go(func() error {
 		for i := range r.received {
 			c, err := l.Connect(ctx)
@@ -83,7 +84,8 @@ func (r *run) receive(c *Client, count *atomic.Uint64) error {
 		if len(p.Payload) != r.Size || binary.BigEndian.Uint64(p.Payload) != n {
 			return fmt.Errorf("message %d was lost, or came out of order", n)
 		}
-		if count.Store(n + 1); c.used == len(c.in) {
+		// What was read may end in packets that are no messages, as it does at QoS 2.
+		if count.Store(n + 1); c.used == len(c.in) || n+1 == r.awaited.Load() {
 			select {
 			case r.progress <- struct{}{}:
 			default:
@@ -127,6 +129,7 @@ func (r *run) catchUp(ctx context.Context, c *Client, n uint64) error {
 	if err := c.Flush(); err != nil {
 		return err
 	}
+	r.awaited.Store(n)
 	for i := range r.received {
 		for r.received[i].Load() < n {
 			select {
