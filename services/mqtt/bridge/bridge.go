@@ -24,6 +24,9 @@ const (
 // errRefused is wrapped by the error for a message that the other broker will never take.
 var errRefused = errors.New("the other broker refused it")
 
+// errFull is the error for a message that the other broker has no room for now.
+var errFull = errors.New("the other broker's quota is exceeded")
+
 // A link is one connection, by either version of the protocol. Messages travel at QoS 1.
 type link interface {
 	// publish sends m under a name. The function that it returns waits for the outcome.
@@ -103,6 +106,9 @@ func (b *Bridge) send(ctx context.Context, l link, batch []*engine.Message) (int
 			b.Handled.Add(1)
 		case errors.Is(err, errRefused):
 			b.GiveUp(batch[i], err)
+		case errors.Is(err, errFull):
+			b.strikes = 1 // so that it is tried alone, and those after it are not repeated
+			return i, err
 		case errors.Is(err, errSilent): // says nothing against the message
 			return i, err
 		case b.strikes < maxStrikes:

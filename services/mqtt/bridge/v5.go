@@ -94,7 +94,10 @@ func (l *linkV5) publish(ctx context.Context, name string, m *engine.Message) fu
 			return errors.Join(err, errors.New("a message was not acknowledged"))
 		}
 		if reason := packet.Reason(ack.ReasonCode); reason == packet.QuotaExceeded {
-			return &packet.Error{Reason: reason}
+			if p.Retain { // it may have been delivered, and only its retaining refused
+				return &packet.Error{Reason: reason}
+			}
+			return errFull
 		} else if reason.Failed() {
 			return fmt.Errorf("%w: %v", errRefused, reason)
 		}
