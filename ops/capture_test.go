@@ -78,10 +78,16 @@ func TestCapturesAreReceived(t *testing.T) {
 
 func TestCapturesArePublished(t *testing.T) {
 	captureEachDatagram(t, func(t *testing.T, c capture, d *config.Domain, topic *config.Topic) {
-		if c.oddTypeString {
-			t.Skip("only a relay writes this type string")
+		p, m := captureJoin(t, d), c.Messages[0]
+		if !c.oddTypeString {
+			captureRepublish(t, p, topic, c, captureObject(t, m.Data))
+			return
 		}
-		captureRepublish(t, captureJoin(t, d), topic, c, captureObject(t, c.Messages[0].Data))
+		// Only a relay gives these very bytes, but the values must come through.
+		sub := captureSubscriber[codec.Object](t, p, topic.Name, "")
+		pub := capturePublisher[codec.Object](t, p, topic.Name, m.PublisherName)
+		captureMust(t, pub.Write(t.Context(), captureObject(t, m.Data)))
+		captureExpect(t, sub, m)
 	})
 }
 
