@@ -11,7 +11,7 @@ import (
 	"golang.org/x/text/width"
 
 	"github.com/opscast/opscast/internal/cli"
-	"github.com/opscast/opscast/internal/ctl/units"
+	"github.com/opscast/opscast/internal/units"
 	"github.com/opscast/opscast/ops"
 )
 

@@ -13,7 +13,7 @@ import (
 
 	"github.com/opscast/opscast/internal/cli"
 	"github.com/opscast/opscast/internal/ctl/ctlenv"
-	"github.com/opscast/opscast/internal/ctl/units"
+	"github.com/opscast/opscast/internal/units"
 )
 
 type summary struct {

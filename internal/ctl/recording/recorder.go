@@ -15,8 +15,8 @@ import (
 
 	"github.com/opscast/opscast/internal/cli"
 	"github.com/opscast/opscast/internal/ctl/ctlenv"
-	"github.com/opscast/opscast/internal/ctl/units"
 	"github.com/opscast/opscast/internal/mcap"
+	"github.com/opscast/opscast/internal/units"
 	"github.com/opscast/opscast/ops"
 )
 

@@ -7,7 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/opscast/opscast/internal/cli"
-	"github.com/opscast/opscast/internal/ctl/units"
+	"github.com/opscast/opscast/internal/units"
 	"github.com/opscast/opscast/services/broker"
 )
 

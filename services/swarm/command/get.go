@@ -14,7 +14,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/opscast/opscast/internal/cli"
-	"github.com/opscast/opscast/internal/ctl/units"
+	"github.com/opscast/opscast/internal/units"
 	"github.com/opscast/opscast/internal/web"
 	"github.com/opscast/opscast/services/swarm/content"
 	"github.com/opscast/opscast/services/swarm/exchange"
