@@ -3,7 +3,7 @@ package main
 
 import (
 	"github.com/opscast/opscast/internal/cli"
-	"github.com/opscast/opscast/services/swarm/command"
+	"github.com/opscast/opscast/services/swarm"
 )
 
-func main() { cli.Main(command.New()) }
+func main() { cli.Main(swarm.Command()) }

@@ -9,10 +9,10 @@ import (
 	"time"
 
 	"github.com/opscast/opscast/services/dht/internal/dhttest"
-	"github.com/opscast/opscast/services/dht/krpc"
-	"github.com/opscast/opscast/services/dht/magnet"
-	"github.com/opscast/opscast/services/dht/server"
-	"github.com/opscast/opscast/services/dht/simdht"
+	"github.com/opscast/opscast/services/dht/internal/krpc"
+	"github.com/opscast/opscast/services/dht/internal/magnet"
+	"github.com/opscast/opscast/services/dht/internal/server"
+	"github.com/opscast/opscast/services/dht/internal/simdht"
 )
 
 // BenchmarkCrawler runs a crawler and a server of 100,000 magnets, as processes, against

@@ -11,8 +11,8 @@ import (
 
 	"github.com/opscast/opscast/internal/cli"
 	"github.com/opscast/opscast/ops"
-	"github.com/opscast/opscast/services/dht/bus"
-	"github.com/opscast/opscast/services/dht/crawl"
+	"github.com/opscast/opscast/services/dht/internal/bus"
+	"github.com/opscast/opscast/services/dht/internal/crawl"
 )
 
 const defaultRate = 1000

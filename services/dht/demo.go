@@ -10,10 +10,10 @@ import (
 	"github.com/opscast/opscast/internal/cli"
 	"github.com/opscast/opscast/ops"
 	"github.com/opscast/opscast/ops/config"
-	"github.com/opscast/opscast/services/dht/bus"
-	"github.com/opscast/opscast/services/dht/crawl"
-	"github.com/opscast/opscast/services/dht/demo"
-	"github.com/opscast/opscast/services/dht/simdht"
+	"github.com/opscast/opscast/services/dht/internal/bus"
+	"github.com/opscast/opscast/services/dht/internal/crawl"
+	"github.com/opscast/opscast/services/dht/internal/demo"
+	"github.com/opscast/opscast/services/dht/internal/simdht"
 )
 
 const (

@@ -9,9 +9,9 @@ import (
 
 	"github.com/opscast/opscast/internal/netns"
 	"github.com/opscast/opscast/services/dht/internal/dhttest"
-	"github.com/opscast/opscast/services/dht/places"
-	"github.com/opscast/opscast/services/dht/server"
-	"github.com/opscast/opscast/services/dht/store"
+	"github.com/opscast/opscast/services/dht/internal/places"
+	"github.com/opscast/opscast/services/dht/internal/server"
+	"github.com/opscast/opscast/services/dht/internal/store"
 )
 
 const (

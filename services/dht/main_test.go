@@ -20,7 +20,7 @@ import (
 	"github.com/opscast/opscast/internal/opstest"
 	"github.com/opscast/opscast/services/dht"
 	"github.com/opscast/opscast/services/dht/internal/dhttest"
-	"github.com/opscast/opscast/services/dht/server"
+	"github.com/opscast/opscast/services/dht/internal/server"
 )
 
 var (

@@ -14,10 +14,10 @@ import (
 	"github.com/opscast/opscast/internal/cli"
 	"github.com/opscast/opscast/internal/web"
 	"github.com/opscast/opscast/ops"
-	"github.com/opscast/opscast/services/dht/places"
-	"github.com/opscast/opscast/services/dht/server"
-	"github.com/opscast/opscast/services/dht/site"
-	"github.com/opscast/opscast/services/dht/store"
+	"github.com/opscast/opscast/services/dht/internal/places"
+	"github.com/opscast/opscast/services/dht/internal/server"
+	"github.com/opscast/opscast/services/dht/internal/site"
+	"github.com/opscast/opscast/services/dht/internal/store"
 )
 
 const defaultSubmitRate = 30

@@ -1,5 +1,5 @@
-// Package swarm spreads files and live streams to many nodes, which fetch from
-// one another. docs/swarm.md is the manual. The parts are:
+// Package swarm is the opsswarm command, which spreads files and live streams to many
+// nodes that fetch from one another. docs/swarm.md is the manual. Its parts are:
 //
 //	swarmmsg   the messages, generated from idl/
 //	interval   sets of block numbers
@@ -8,7 +8,6 @@
 //	store      blocks on disk
 //	exchange   the connections over which blocks travel
 //	tracker, origin, source, cache, node   the roles
-//	command    opsswarm
 package swarm
 
-//go:generate go run ../../cmd/opsgen --out . --import github.com/opscast/opscast/services/swarm idl
+//go:generate go run ../../cmd/opsgen --out internal --import github.com/opscast/opscast/services/swarm/internal idl

@@ -19,10 +19,10 @@ import (
 
 	"github.com/opscast/opscast/internal/opstest"
 	"github.com/opscast/opscast/ops/config"
-	"github.com/opscast/opscast/services/dht/bus"
-	"github.com/opscast/opscast/services/dht/magnet"
-	"github.com/opscast/opscast/services/dht/places"
-	"github.com/opscast/opscast/services/dht/store"
+	"github.com/opscast/opscast/services/dht/internal/bus"
+	"github.com/opscast/opscast/services/dht/internal/magnet"
+	"github.com/opscast/opscast/services/dht/internal/places"
+	"github.com/opscast/opscast/services/dht/internal/store"
 )
 
 // Must fails the test on an error.
