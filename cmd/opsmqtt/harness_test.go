@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"os"
 	"os/exec"
@@ -21,7 +22,6 @@ import (
 
 	"github.com/opscast/opscast/internal/ctl/ctltest"
 	"github.com/opscast/opscast/internal/opstest"
-	"github.com/opscast/opscast/services/mqtt/dial"
 )
 
 const asCommand = "OPSMQTT_TEST_AS_COMMAND"
@@ -214,7 +214,7 @@ func persistent(id string) *paho.Connect {
 func connect(t testing.TB, address string, login *paho.Connect, filters ...string) *peer {
 	t.Helper()
 	p := &peer{t: t, ctx: opstest.Context(t), in: make(chan *paho.Publish, 1000)}
-	conn, err := dial.Server{URL: address}.Dial(p.ctx)
+	conn, err := net.Dial("tcp", address)
 	must(t, err)
 	t.Cleanup(func() { conn.Close() })
 	p.Client = paho.NewClient(paho.ClientConfig{

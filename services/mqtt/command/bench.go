@@ -8,7 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/opscast/opscast/internal/cli"
-	"github.com/opscast/opscast/services/mqtt/client"
+	"github.com/opscast/opscast/services/mqtt/internal/client"
 )
 
 func benchCommand() *cobra.Command {

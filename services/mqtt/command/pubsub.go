@@ -12,9 +12,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/opscast/opscast/internal/cli"
-	"github.com/opscast/opscast/services/mqtt/client"
-	"github.com/opscast/opscast/services/mqtt/packet"
-	"github.com/opscast/opscast/services/mqtt/topic"
+	"github.com/opscast/opscast/services/mqtt/internal/client"
+	"github.com/opscast/opscast/services/mqtt/internal/packet"
+	"github.com/opscast/opscast/services/mqtt/internal/topic"
 )
 
 func pubCommand() *cobra.Command {

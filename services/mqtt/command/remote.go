@@ -9,9 +9,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/opscast/opscast/services/mqtt/client"
-	"github.com/opscast/opscast/services/mqtt/dial"
-	"github.com/opscast/opscast/services/mqtt/packet"
+	"github.com/opscast/opscast/services/mqtt/internal/client"
+	"github.com/opscast/opscast/services/mqtt/internal/dial"
+	"github.com/opscast/opscast/services/mqtt/internal/packet"
 )
 
 // remote holds the flags that say how to reach a broker.

@@ -17,10 +17,10 @@ import (
 	"golang.org/x/term"
 
 	"github.com/opscast/opscast/internal/cli"
-	"github.com/opscast/opscast/services/mqtt/access"
-	"github.com/opscast/opscast/services/mqtt/config"
-	"github.com/opscast/opscast/services/mqtt/daemon"
-	"github.com/opscast/opscast/services/mqtt/gateway"
+	"github.com/opscast/opscast/services/mqtt/internal/access"
+	"github.com/opscast/opscast/services/mqtt/internal/config"
+	"github.com/opscast/opscast/services/mqtt/internal/daemon"
+	"github.com/opscast/opscast/services/mqtt/internal/gateway"
 )
 
 // Root returns the opsmqtt command.

@@ -1,0 +1,166 @@
+// Package config reads a broker's configuration file, which is TOML.
+package config
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"math"
+	"os"
+	"path/filepath"
+	"reflect"
+	"strings"
+
+	"github.com/pelletier/go-toml/v2"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
+	"github.com/opscast/opscast/services/mqtt/internal/access"
+	"github.com/opscast/opscast/services/mqtt/internal/bridge"
+	"github.com/opscast/opscast/services/mqtt/internal/engine"
+	"github.com/opscast/opscast/services/mqtt/internal/gateway"
+	"github.com/opscast/opscast/services/mqtt/internal/packet"
+	"github.com/opscast/opscast/services/mqtt/internal/rules"
+	"github.com/opscast/opscast/services/mqtt/internal/webhook"
+)
+
+const maxFileSize = 16 << 20
+
+// Config is a whole file. Each part is checked by the package that uses it.
+type Config struct {
+	Data      string           `toml:"data"`
+	Listeners []Listener       `toml:"listener"`
+	Limits    engine.Limits    `toml:"limits"`
+	Users     []access.User    `toml:"user"`
+	ACL       access.ACL       `toml:"acl"`
+	API       API              `toml:"api"`
+	Gateway   gateway.Config   `toml:"gateway"`
+	Bridges   []bridge.Config  `toml:"bridge"`
+	Databases []rules.Database `toml:"database"`
+	Rules     []rules.Config   `toml:"rule"`
+	Webhooks  []webhook.Config `toml:"webhook"`
+}
+
+// A Listener is an address on which clients connect.
+type Listener struct {
+	// Address is HOST:PORT, or :PORT or PORT for loopback.
+	Address   string   `toml:"address"`
+	WebSocket bool     `toml:"websocket"`
+	Origins   []string `toml:"origins"`
+	Cert      string   `toml:"cert"`
+	Key       string   `toml:"key"`
+	ClientCA  string   `toml:"client_ca"`
+	// Anonymous lets clients in with no credentials.
+	Anonymous bool `toml:"anonymous"`
+}
+
+// API is the settings of the REST API, which is off with no Address.
+type API struct {
+	Address string        `toml:"address"`
+	Hosts   []string      `toml:"hosts"`
+	Users   []access.User `toml:"user"`
+	// Cleartext allows an address beyond loopback, although passwords are not encrypted.
+	Cleartext bool `toml:"cleartext"`
+}
+
+// Default returns the configuration of a broker with no file.
+func Default() *Config {
+	return &Config{Data: "opsmqtt-data", Listeners: []Listener{{Address: "127.0.0.1:1883"}}, Limits: engine.DefaultLimits()}
+}
+
+// Load reads a file. Relative paths in it are taken from its folder.
+func Load(path string) (*Config, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	text, err := io.ReadAll(transform.NewReader(io.LimitReader(file, maxFileSize+1), unicode.BOMOverride(transform.Nop)))
+	if offset, _ := file.Seek(0, io.SeekCurrent); offset > maxFileSize {
+		err = errors.New("it has over 16 MiB")
+	} else if err == nil && len(bytes.TrimSpace(text)) == 0 {
+		// As a failed save leaves it. Taking that for the defaults would drop every user and access rule.
+		err = errors.New("the file is empty")
+	}
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	c := Default()
+	c.Listeners = nil
+	if err := toml.NewDecoder(bytes.NewReader(text)).DisallowUnknownFields().Decode(c); err != nil {
+		return nil, explain(path, err)
+	}
+	if len(c.Listeners) == 0 {
+		c.Listeners = Default().Listeners
+	}
+	if err := checkLimits(c.Limits); err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	c.resolve(filepath.Dir(path))
+	return c, nil
+}
+
+func explain(path string, err error) error {
+	if unknown, ok := errors.AsType[*toml.StrictMissingError](err); ok {
+		var errs []error
+		for _, e := range unknown.Errors {
+			line, column := e.Position()
+			errs = append(errs, fmt.Errorf("%s:%d:%d: there is no setting %s", path, line, column, strings.Join(e.Key(), ".")))
+		}
+		return errors.Join(errs...)
+	}
+	if e, ok := errors.AsType[*toml.DecodeError](err); ok {
+		line, column := e.Position()
+		return fmt.Errorf("%s:%d:%d: %w", path, line, column, err)
+	}
+	return fmt.Errorf("%s: %w", path, err)
+}
+
+func checkLimits(limits engine.Limits) error {
+	for field, value := range reflect.ValueOf(limits).Fields() {
+		least, most := int64(1), int64(math.MaxInt64)
+		switch field.Name {
+		case "KeepAliveSeconds":
+			least, most = 0, math.MaxUint16
+		case "Inflight":
+			most = math.MaxUint16
+		case "PacketBytes":
+			least, most = 128, packet.MaxSize/2
+		case "Connections":
+			most = 10_000_000
+		}
+		if n := value.Int(); n < least {
+			return fmt.Errorf("limits.%s is %d, and must be at least %d", field.Tag.Get("toml"), n, least)
+		} else if n > most {
+			return fmt.Errorf("limits.%s is %d, and must be at most %d", field.Tag.Get("toml"), n, most)
+		}
+	}
+	return nil
+}
+
+func (c *Config) resolve(dir string) {
+	from := func(paths ...*string) {
+		for _, path := range paths {
+			if *path != "" && !filepath.IsAbs(*path) {
+				*path = filepath.Join(dir, *path)
+			}
+		}
+	}
+	if c.Gateway.Config == "" {
+		c.Gateway.Config = "ops_config.xml"
+	}
+	from(&c.Data, &c.Gateway.Config)
+	for i := range c.Gateway.IDL {
+		from(&c.Gateway.IDL[i])
+	}
+	for i := range c.Listeners {
+		from(&c.Listeners[i].Cert, &c.Listeners[i].Key, &c.Listeners[i].ClientCA)
+	}
+	for i := range c.Bridges {
+		from(&c.Bridges[i].CA, &c.Bridges[i].Cert, &c.Bridges[i].Key)
+	}
+	for i := range c.Databases {
+		from(&c.Databases[i].SQLite)
+	}
+}
