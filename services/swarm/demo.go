@@ -163,7 +163,7 @@ func (d *demo) spread(ctx context.Context, id content.ID, want []byte) error {
 			return err
 		}
 		checkers[i].rest = want
-		if nodes[i], err = node.Start(ctx, host, d.contact, id, node.Options{Stream: &checkers[i], Patience: demoPatience}); err != nil {
+		if nodes[i], err = node.Start(ctx, host, d.contact, id, node.Options{Stream: &checkers[i], Since: demoPatience, Patience: demoPatience}); err != nil {
 			return errors.Join(err, host.Close())
 		}
 		defer nodes[i].Close()

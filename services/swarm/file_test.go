@@ -9,6 +9,7 @@ import (
 	"os"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/opscast/opscast/ops/keyfile"
 	"github.com/opscast/opscast/services/swarm/internal/swarmmsg"
@@ -202,6 +203,31 @@ func TestTheCatalogueOutlivesTheOriginAndNoticesChanges(t *testing.T) {
 	get.fails("stopped before the file was complete")
 }
 
+func TestANamedFileIsHashedThoughItsSizeAndTimeAreAsBefore(t *testing.T) {
+	t.Parallel()
+	s, ids := newScene(t), map[string]bool{}
+	for _, build := range []string{"build 1", "build 2"} {
+		s.write("firmware", []byte(build))
+		must(t, os.Chtimes(s.path("firmware"), time.Time{}, time.Unix(1e9, 0)))
+		origin := s.ready("serve", "firmware", "--listen", "0")
+		ids[origin.id()] = true
+		origin.kill()
+	}
+	if len(ids) != 2 {
+		t.Error("two builds have one ID")
+	}
+}
+
+func TestAKilledNodeLeavesNoTemporaryFiles(t *testing.T) {
+	t.Parallel()
+	s, id := newScene(t), strings.Repeat("a", 64)
+	s.ready("get", id).kill()
+	s.ready("get", "live:"+id).kill()
+	if left, err := os.ReadDir(s.dir); err != nil || len(left) != 1 {
+		t.Errorf("beside the configuration: %v, %v", left, err)
+	}
+}
+
 func TestAVersion1CatalogueOpens(t *testing.T) {
 	t.Parallel()
 	s := newScene(t)
@@ -213,6 +239,9 @@ func TestMistakesAreNamed(t *testing.T) {
 	t.Parallel()
 	s, id := newScene(t), strings.Repeat("a", 64)
 	s.write("mine", []byte("keep"))
+	config, err := os.ReadFile(s.path("ops_config.xml"))
+	must(t, err)
+	s.write("keyed.xml", bytes.ReplaceAll(config, []byte("<name>Swarm"), []byte("<keyFile>key</keyFile><name>Swarm")))
 	s.ready("tracker")
 	for line, want := range map[string]string{
 		"get ../file":                      "not a channel's ID",
@@ -221,6 +250,7 @@ func TestMistakesAreNamed(t *testing.T) {
 		"get " + id + " --timeout 1s":      "knows no origin|no tracker answers",
 		"get " + id + " --config none.xml": "none.xml",
 		"serve none --listen 0":            "none: no such file",
+		"serve mine --config keyed.xml":    "cannot encrypt",
 		"cache --size 1":                   "at least 16 MiB",
 		"tracker --netblock 10.0.0.0":      "--netblock",
 		"key mine":                         "not an Ed25519 private key",

@@ -5,9 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os/signal"
 	"strings"
-	"syscall"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -49,6 +47,7 @@ func getCommand() *cobra.Command {
 	flags.StringVar(&f.http, "http", "", "serve it to media players at this `address`, until interrupted")
 	flags.BoolVar(&f.opts.Replace, "force", false, "replace a file that holds something else")
 	flags.BoolVar(&f.opts.Now, "now", false, "start a live channel at the present, not as far back as it is kept")
+	flags.DurationVar(&f.opts.Since, "since", 0, "also take a broadcast that ended up to this long ago, and not only one that is on air")
 	flags.BoolVar(&f.seed, "seed", false, "go on serving other nodes until interrupted")
 	flags.DurationVar(&f.opts.Patience, "timeout", time.Minute, "give up after this long without a block; 0 for never")
 	flags.BoolVarP(&f.quiet, "quiet", "q", false, "show no progress")
@@ -59,13 +58,15 @@ func (f *getFlags) runGet(cmd *cobra.Command, args []string) (err error) {
 	if f.id, err = content.ParseID(strings.TrimSpace(args[0])); err != nil {
 		return err
 	}
+	if f.opts.Since < 0 || f.opts.Patience < 0 {
+		return errors.New("--since and --timeout cannot be negative")
+	}
 	if f.opts.Path == "" && f.http != "" {
 		f.opts.Now = true
 	} else if f.opts.Path == "" && cli.IsTerminal(cmd.OutOrStdout()) {
 		return errors.New("say where it goes: -o FILE, --http PORT, or a pipe")
 	} else if f.opts.Path == "" || f.opts.Path == "-" {
 		f.opts.Path, f.opts.Stream = "", cmd.OutOrStdout()
-		survivePipe()
 	}
 	return f.run(cmd, swarmmsg.GreetingRoleNode, "0", func(host *exchange.Host, contact tracker.Contact) error {
 		group, ctx := errgroup.WithContext(cmd.Context())
@@ -148,7 +149,3 @@ func (f *getFlags) describe(s exchange.Stats, rate float64) string {
 }
 
 func size(bytes int64) string { return units.Bytes(float64(bytes)) }
-
-// survivePipe makes a closed standard output an error and not a sudden death, so
-// that temporary files are removed.
-func survivePipe() { signal.Ignore(syscall.SIGPIPE) }

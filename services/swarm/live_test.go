@@ -36,7 +36,7 @@ func TestAStreamFromFFmpegReachesEightNodesAndAPlayer(t *testing.T) {
 	must(t, ffmpeg.Start())
 	s.eventually("the stream", func() bool { return len(nodes[0].stdout.String()) > 100_000 })
 
-	late := s.start("get", source.id(), "-o", "-", "--http", "0")
+	late := s.ready("get", source.id(), "-o", "-", "--http", "0")
 	args := strings.Fields("-v error -analyzeduration 500000 -read_intervals %+#10 -count_frames -show_entries stream=codec_name,width,nb_read_frames -of csv")
 	probed, err := exec.CommandContext(opstest.Context(t), "ffprobe", append(args, late.says(`at (http\S+)`))...).Output()
 	if t.Logf("ffprobe: %s", probed); err != nil || !bytes.Contains(probed, []byte("mpeg2video,320")) {
@@ -69,7 +69,7 @@ func TestALiveChannelOutlivesItsOriginAndItsSource(t *testing.T) {
 	s.ready("tracker")
 	origin := s.ready("serve", "--listen", address)
 	source := s.ready("source", "key", "--origin", address)
-	get, recorder := s.start("get", source.id()), s.start("get", source.id(), "-o", "recording")
+	get, recorder := s.ready("get", source.id()), s.ready("get", source.id(), "-o", "recording")
 	source.feed("one ")
 	get.prints("one ")
 
@@ -84,10 +84,10 @@ func TestALiveChannelOutlivesItsOriginAndItsSource(t *testing.T) {
 	source.feed("again")
 	must(t, errors.Join(source.stdin.Close(), source.wait()))
 	get.prints("one two three again")
-	get.says("the stream has a gap")
+	get.fails("opsswarm: the stream has a gap")
 	recorder.fails("the stream has a gap")
 
-	must(t, s.start("get", source.id(), "-o", "second").wait())
+	must(t, s.start("get", source.id(), "-o", "second", "--since", "1h").wait())
 	s.has("second", []byte("again"))
 }
 
@@ -166,12 +166,30 @@ func TestACacheDoesNotPassOffAnEarlierBroadcast(t *testing.T) {
 		source := s.ready("source", "key", "--origin", address)
 		source.feed(text)
 		must(t, errors.Join(source.stdin.Close(), source.wait()))
-		get := s.start("get", source.id())
+		get := s.start("get", source.id(), "--since", "1h")
 		if must(t, get.wait()); get.stdout.String() != text {
 			t.Errorf("got %q, want %q", &get.stdout, text)
 		}
 	}
 	if cache.sent() == 0 {
 		t.Error("the cache had no part")
+	}
+}
+
+func TestANewNodeIsNotGivenABroadcastThatIsOver(t *testing.T) {
+	t.Parallel()
+	s := newScene(t)
+	s.ready("tracker")
+	stale := s.ready("serve", "--listen", "0", "--data", "stale")
+	source := s.ready("source", "key", "--origin", stale.addr())
+	source.feed("yesterday")
+	must(t, errors.Join(source.stdin.Close(), source.wait()))
+	get := s.ready("get", source.id())
+	get.says("waiting for the next broadcast")
+
+	source = s.ready("source", "key", "--origin", s.ready("serve", "--listen", "0").addr())
+	source.feed("today")
+	if must(t, errors.Join(source.stdin.Close(), source.wait(), get.wait())); get.stdout.String() != "today" {
+		t.Errorf("got %q", &get.stdout)
 	}
 }

@@ -76,6 +76,9 @@ func (n *network) domain(cmd *cobra.Command) (*config.Domain, error) {
 		return nil, fmt.Errorf("%s lacks the tracker's topics: copy %s, %s and %s from Opscast's own ops_config.xml",
 			n.Config, tracker.RequestTopic, tracker.ReplyTopic, tracker.UDPRequestTopic)
 	}
+	if slices.ContainsFunc(d.Topics, keyed) {
+		return nil, fmt.Errorf("%s gives the tracker's topics a keyFile, but opsswarm cannot encrypt: it needs a domain without one, on a network that you trust", n.Config)
+	}
 	if host, _ := splitAddress(n.listen); host != "" {
 		d.LocalInterface = host
 		for _, t := range d.Topics {
@@ -83,6 +86,11 @@ func (n *network) domain(cmd *cobra.Command) (*config.Domain, error) {
 		}
 	}
 	return d, nil
+}
+
+// keyed reports whether t is one of the tracker's topics, and has a key.
+func keyed(t *config.Topic) bool {
+	return t.KeyFile != "" && slices.Contains([]string{tracker.RequestTopic, tracker.ReplyTopic, tracker.UDPRequestTopic}, t.Name)
 }
 
 // udpAddress completes an address of the tracker from its udp topic.

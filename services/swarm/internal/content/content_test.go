@@ -30,6 +30,7 @@ func refusesChanges(t *testing.T, id ID, good *swarmmsg.Block) {
 	if len(good.Proof) > 0 {
 		changes["a shorter proof"] = func(b *swarmmsg.Block) { b.Proof = b.Proof[:len(b.Proof)-hashSize] }
 		changes["another first"] = func(b *swarmmsg.Block) { b.Proof[0] ^= 1 }
+		changes["another time"] = func(b *swarmmsg.Block) { b.Proof[8] ^= 1 }
 		changes["another last"] = func(b *swarmmsg.Block) { b.Proof[placeSize-1] ^= 1 }
 	}
 	for name, change := range changes {
@@ -61,7 +62,7 @@ func TestAFileIsNamedByItsBLAKE3AndEachBlockProvesItself(t *testing.T) {
 }
 
 func TestOnlyTheKeyMakesLiveBlocks(t *testing.T) {
-	key, b, want := NewKey(), &swarmmsg.Block{Index: 9, Data: []byte("frame")}, Place{First: 4, Last: true}
+	key, b, want := NewKey(), &swarmmsg.Block{Index: 9, Data: []byte("frame")}, Place{First: 4, Last: true, Signed: 77}
 	key.Sign(b, want)
 	if place, err := key.ID().Verify(b); place != want || err != nil {
 		t.Errorf("got %+v, %v", place, err)

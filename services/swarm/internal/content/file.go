@@ -86,6 +86,9 @@ type Tree struct {
 // FileBlocks returns how many blocks a file has. An empty file has one.
 func FileBlocks(size int64) int64 { return max(1, (size+FileBlockSize-1)/FileBlockSize) }
 
+// ErrTooLarge is the error for a file of more than [MaxFileBlocks].
+var ErrTooLarge = errors.New("the file is over the limit of 1 TiB")
+
 // HashFile reads a file to its end.
 func HashFile(ctx context.Context, r io.Reader) (*Tree, error) {
 	t := &Tree{}
@@ -103,7 +106,7 @@ func HashFile(ctx context.Context, r io.Reader) (*Tree, error) {
 			break
 		}
 		if len(level) == MaxFileBlocks {
-			return nil, errors.New("the file is over the limit of 1 TiB")
+			return nil, ErrTooLarge
 		}
 		top = subtree(block[:n], t.Size)
 		level, t.Size = append(level, guts.ChainingValue(top)), t.Size+int64(n)

@@ -68,6 +68,8 @@ type Place struct {
 	First int64
 	// Last says that it ends with this block.
 	Last bool
+	// Signed is when the source made a live block, in Unix microseconds by its clock.
+	Signed int64
 }
 
 // Verify checks that b is the channel's block of that number.

@@ -19,10 +19,10 @@ import (
 	"github.com/opscast/opscast/services/swarm/internal/swarmmsg"
 )
 
-// The proof of a live block is its Place, as First and a byte for Last, and then
-// a signature.
+// The proof of a live block is its Place, as First, Signed and a byte for Last, and
+// then a signature.
 const (
-	placeSize = 8 + 1
+	placeSize = 8 + 8 + 1
 	// LiveProofSize is the length of the proof of a live block.
 	LiveProofSize = placeSize + ed25519.SignatureSize
 
@@ -86,7 +86,8 @@ func (k *Key) ID() ID {
 
 // Sign gives a block its proof.
 func (k *Key) Sign(b *swarmmsg.Block, place Place) {
-	b.Proof = append(binary.LittleEndian.AppendUint64(nil, uint64(place.First)), 0)
+	b.Proof = binary.LittleEndian.AppendUint64(nil, uint64(place.First))
+	b.Proof = append(binary.LittleEndian.AppendUint64(b.Proof, uint64(place.Signed)), 0)
 	if place.Last {
 		b.Proof[placeSize-1] = 1
 	}
@@ -103,7 +104,9 @@ func verifyLive(id ID, b *swarmmsg.Block) (Place, bool) {
 	if len(b.Proof) != LiveProofSize || len(b.Data) > LiveBlockSize {
 		return Place{}, false
 	}
-	place := Place{First: int64(binary.LittleEndian.Uint64(b.Proof)), Last: b.Proof[placeSize-1] == 1}
+	place := Place{
+		First: int64(binary.LittleEndian.Uint64(b.Proof)), Signed: int64(binary.LittleEndian.Uint64(b.Proof[8:])), Last: b.Proof[placeSize-1] == 1,
+	}
 	return place, place.First >= 0 && place.First <= b.Index && ed25519.Verify(id.Bytes[:], signedPart(b), b.Proof[placeSize:])
 }
 

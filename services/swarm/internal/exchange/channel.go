@@ -55,6 +55,8 @@ type Stats struct {
 	// Next is the first block that is still to come. End is the number after that
 	// of the last, or 0. Claimed is End, or else what peers say that it is.
 	Next, End, Claimed int64
+	// Signed is that of the newest live block that has been verified.
+	Signed int64
 	// Nodes counts the peers that are nodes, and Peers all of them.
 	Nodes, Peers int
 	// HeldBack says that a reader has blocks to read, so nothing is waited for.
@@ -252,6 +254,7 @@ func (c *Channel) take(from *peer, b *swarmmsg.Block) error {
 	if wanted {
 		c.stats.From[from.Role] += int64(len(b.Data))
 	}
+	c.stats.Signed = max(c.stats.Signed, place.Signed)
 	from.toldAsked = from.toldAsked.Subtract(interval.Of(b.Index))
 	c.plan.Delivered(&from.Peer, b.Index)
 	c.fill(from, c.view())

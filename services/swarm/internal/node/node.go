@@ -9,7 +9,6 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"path/filepath"
 	"sync"
 	"time"
 
@@ -38,6 +37,8 @@ type Options struct {
 	Stream io.Writer
 	// Now starts a live channel near its newest block, not at the oldest to be had.
 	Now bool
+	// Since lets a broadcast be taken that was last on air this long before the node started.
+	Since time.Duration
 	// Patience, if set, is how long to wait for a block before giving up.
 	Patience time.Duration
 }
@@ -50,7 +51,7 @@ type Node struct {
 	channel *exchange.Channel
 	file    *store.File      // nil if the channel is live
 	output  *exchange.Reader // nil unless the bytes are wanted in order
-	closers []func() error
+	storage io.Closer
 
 	ctx     context.Context // ends, with the cause, when the node stops or fails
 	stop    context.CancelCauseFunc
@@ -63,11 +64,14 @@ func Start(ctx context.Context, host *exchange.Host, contact tracker.Contact, id
 	n = &Node{host: host, opts: opts}
 	n.ctx, n.stop = context.WithCancelCause(ctx)
 	holds := func() tracker.Holdings { return tracker.Holdings{id: n.Stats().Held} }
-	if n.member, err = tracker.NewMember(contact, host, holds, host.Log); err == nil {
-		err = n.open(id)
+	if n.member, err = tracker.NewMember(contact, host, holds, host.Log); err == nil && id.Live {
+		err = n.openLive(id)
+	} else if err == nil {
+		err = n.openFile(id)
 	}
 	if err != nil {
-		return nil, errors.Join(err, n.Close())
+		n.stop(err)
+		return nil, err
 	}
 	if opts.Stream != nil || id.Live && opts.Path != "" {
 		n.output = n.channel.NewReader(0, true)
@@ -78,33 +82,31 @@ func Start(ctx context.Context, host *exchange.Host, contact tracker.Contact, id
 	return n, nil
 }
 
-func (n *Node) open(id content.ID) (err error) {
-	path := n.opts.Path
-	if id.Live && path != "" {
-		if err := store.CheckFree(path, n.opts.Replace); err != nil {
+func (n *Node) openFile(id content.ID) (err error) {
+	if n.opts.Path == "" {
+		n.file, err = store.ScratchFile(id)
+	} else {
+		n.file, err = store.OpenFile(n.ctx, n.opts.Path, id, n.opts.Replace)
+	}
+	if err == nil {
+		n.channel, n.storage = n.host.Fetch(id, n.file, plan.File{}), n.file
+	}
+	return err
+}
+
+func (n *Node) openLive(id content.ID) error {
+	if n.opts.Path != "" {
+		if err := store.CheckFree(n.opts.Path, n.opts.Replace); err != nil {
 			return err
 		}
 	}
-	if id.Live || path == "" {
-		dir, err := os.MkdirTemp("", "opsswarm-")
-		if err != nil {
-			return err
-		}
-		path, n.closers = filepath.Join(dir, "blocks"), append(n.closers, func() error { return os.RemoveAll(dir) })
-	}
-	if !id.Live {
-		if n.file, err = store.OpenFile(n.ctx, path, id, n.opts.Replace); err == nil {
-			n.channel, n.closers = n.host.Fetch(id, n.file, plan.File{}), append(n.closers, n.file.Close)
-		}
-		return err
-	}
-	goal := &plan.Live{Backlog: content.RingBlocks}
+	goal := &plan.Live{Backlog: content.RingBlocks, Since: time.Now().Add(-n.opts.Since).UnixMicro()}
 	if n.opts.Now {
 		goal.Backlog = edgeBlocks
 	}
-	ring, err := store.OpenRing(path, id)
+	ring, err := store.ScratchRing()
 	if err == nil {
-		n.channel, n.closers = n.host.Fetch(id, ring, goal), append(n.closers, ring.Close)
+		n.channel, n.storage = n.host.Fetch(id, ring, goal), ring
 	}
 	return err
 }
@@ -137,14 +139,15 @@ func (n *Node) Wait() (err error) {
 	return err
 }
 
-// copyTo writes the blocks in order. A gap is an error only for a file, since a
-// player is better off going on.
+// copyTo writes the blocks in order. A gap ends a file at once. A stream goes on,
+// since a player is better off so, and fails at its end.
 func (n *Node) copyTo(w io.Writer) error {
 	defer n.output.Close()
+	var gap error
 	for expected := int64(-1); ; {
 		b, err := n.output.Next(n.ctx)
 		if errors.Is(err, io.EOF) {
-			return nil
+			return gap
 		} else if err != nil {
 			return err
 		}
@@ -153,7 +156,7 @@ func (n *Node) copyTo(w io.Writer) error {
 				n.host.Log.Warn("joined the stream after its start, which is no longer kept")
 			}
 		} else if expected >= 0 && b.Index != expected {
-			gap := errors.New("the stream has a gap: this node fell too far behind, or the source started again")
+			gap = errors.New("the stream has a gap: this node fell too far behind, or the source started again")
 			if n.opts.Path != "" {
 				return gap
 			}
@@ -172,7 +175,7 @@ func (n *Node) record() error {
 	name := store.PartName(n.opts.Path, n.channel.ID)
 	part, err := os.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
 	if errors.Is(err, os.ErrExist) {
-		return fmt.Errorf("%s holds an unfinished recording: move or remove it", name)
+		return fmt.Errorf("%s is being recorded, or is an unfinished recording to move or remove", name)
 	} else if err != nil {
 		return err
 	}
@@ -208,12 +211,8 @@ func (n *Node) Seed() error {
 }
 
 // Close leaves the swarm. Of an unfinished file it keeps what a later run needs.
-func (n *Node) Close() (err error) {
+func (n *Node) Close() error {
 	n.stop(nil)
 	n.running.Wait()
-	for i := range n.closers {
-		err = errors.Join(err, n.closers[len(n.closers)-1-i]())
-	}
-	n.closers = nil
-	return err
+	return n.storage.Close()
 }

@@ -19,6 +19,8 @@ const (
 	// The pause between questions to the tracker doubles up to the first of these,
 	// or to the second while the node is starved.
 	longestPause, starvedPause = 10 * time.Second, time.Second
+	// A broadcast has a block every 2 s, so after offAir with none it is not on.
+	offAir = 3 * time.Second
 	// wantedNodes is how many other nodes a node dials.
 	wantedNodes = 16
 )
@@ -34,6 +36,7 @@ type search struct {
 
 	fetched, next int64
 	advanced      time.Time
+	warned        bool
 }
 
 func (s *search) run(ctx context.Context) {
@@ -60,6 +63,10 @@ func (s *search) step(ctx context.Context) {
 	if s.opts.Patience > 0 && idle > s.opts.Patience {
 		s.stop(fmt.Errorf("no block has come for %v: %w", s.opts.Patience, s.diagnose(stats)))
 		return
+	}
+	if err := overdue(stats); err != nil && idle > offAir && !s.warned {
+		s.host.Log.Warn("waiting for the next broadcast", "why", err)
+		s.warned = true
 	}
 	starved := idle > starvedAfter
 	if starved {
@@ -97,8 +104,19 @@ func (s *search) connect(ctx context.Context, nodes int, starved bool) {
 	}
 }
 
+// overdue says so if all that a node has seen of a live channel is too old to join.
+func overdue(stats exchange.Stats) error {
+	if stats.Signed == 0 || stats.Next > 0 {
+		return nil
+	}
+	return fmt.Errorf("the newest broadcast was last on air %v ago, if the source's clock and this one agree; --since takes one that is over",
+		time.Since(time.UnixMicro(stats.Signed)).Round(time.Second))
+}
+
 func (s *search) diagnose(stats exchange.Stats) error {
-	switch {
+	switch err := overdue(stats); {
+	case err != nil:
+		return err
 	case s.trackerErr != nil:
 		return s.trackerErr
 	case len(s.known.Origins) == 0:

@@ -18,8 +18,8 @@ import (
 	"github.com/opscast/opscast/services/swarm/internal/tracker"
 )
 
-// MaxFiles is how many files an origin may serve.
-const MaxFiles = tracker.MaxChannels - maxLive
+// maxFiles is how many files an origin may serve.
+const maxFiles = tracker.MaxChannels - maxLive
 
 const catalogueID = 0x4f505357 // "OPSW"
 
@@ -84,9 +84,9 @@ func (c catalogue) distrust(path string) error {
 	return err
 }
 
-// set makes the catalogue hold just these files, and hashes those that are new or
-// have changed.
-func (c catalogue) set(ctx context.Context, paths []string) error {
+// set makes the catalogue hold just these files. It hashes them, unless it is to trust
+// one whose size and time are as before.
+func (c catalogue) set(ctx context.Context, paths []string, trust bool) error {
 	known, err := c.entries(ctx, "")
 	if err != nil {
 		return err
@@ -97,7 +97,7 @@ func (c catalogue) set(ctx context.Context, paths []string) error {
 	}
 	return sqlite.Update(ctx, c.db, func(tx *sql.Tx) error {
 		for _, path := range paths {
-			if err := refresh(ctx, tx, path, stale[path]); err != nil {
+			if err := refresh(ctx, tx, path, stale[path], trust); err != nil {
 				return err
 			}
 			delete(stale, path)
@@ -116,15 +116,18 @@ func (e Entry) describes(info fs.FileInfo) bool {
 	return e.Size == info.Size() && e.modified == info.ModTime().UnixNano()
 }
 
-func refresh(ctx context.Context, tx *sql.Tx, path string, known Entry) error {
+func refresh(ctx context.Context, tx *sql.Tx, path string, known Entry, trust bool) error {
 	file, err := os.Open(path)
 	if err != nil {
 		return err
 	}
 	defer file.Close()
 	info, err := file.Stat()
-	if err != nil || known.Path != "" && known.describes(info) {
+	if err != nil || trust && known.describes(info) {
 		return err
+	}
+	if content.FileBlocks(info.Size()) > content.MaxFileBlocks {
+		return fmt.Errorf("%s: %w", path, content.ErrTooLarge)
 	}
 	tree, err := content.HashFile(ctx, file)
 	if err != nil {
@@ -134,7 +137,7 @@ func refresh(ctx context.Context, tx *sql.Tx, path string, known Entry) error {
 	if info, err = file.Stat(); err != nil || !e.describes(info) {
 		return errors.Join(err, fmt.Errorf("%s changed while it was read", path))
 	}
-	if _, err := tx.Exec("INSERT OR REPLACE INTO files VALUES (?, ?, ?, ?)", path, e.ID.Bytes[:], e.Size, e.modified); err != nil {
+	if _, err := tx.Exec("INSERT OR REPLACE INTO files VALUES (?, ?, ?, ?)", path, e.ID.Bytes[:], e.Size, e.modified); err != nil || e.ID == known.ID {
 		return err
 	}
 	insert, err := tx.Prepare("INSERT OR IGNORE INTO proofs VALUES (?, ?, ?)")
@@ -170,8 +173,8 @@ func expand(names []string, data fs.FileInfo) (paths []string, err error) {
 			case hidden || info.IsDir():
 			case path != root && holdsKey(path, info):
 			case info.Mode().IsRegular():
-				if paths = append(paths, path); len(paths) > MaxFiles {
-					return fmt.Errorf("an origin serves at most %d files", MaxFiles)
+				if paths = append(paths, path); len(paths) > maxFiles {
+					return fmt.Errorf("an origin serves at most %d files", maxFiles)
 				}
 			case path == root:
 				return fmt.Errorf("%s is not a regular file or a folder", name)

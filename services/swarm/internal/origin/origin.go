@@ -70,7 +70,8 @@ func (o *Origin) loadFiles(ctx context.Context) error {
 		paths, err = o.remembered(ctx)
 	}
 	if err == nil {
-		err = o.catalogue.set(ctx, paths)
+		// A new build may well have the size and the time of the old one.
+		err = o.catalogue.set(ctx, paths, len(o.opts.Paths) == 0)
 	}
 	if err == nil {
 		o.files, err = o.catalogue.entries(ctx, "ORDER BY path")

@@ -73,7 +73,11 @@ func (Relay) Admit(v View, index int64, _ content.Place) bool { return v.Demand.
 type Live struct {
 	// Backlog is how many blocks before the newest to start at.
 	Backlog int64
+	// Since is a time, in Unix microseconds. Only a block that was signed after it
+	// can choose the broadcast, so nobody can pass off one that was over by then.
+	Since int64
 
+	passed     int64 // the end of the blocks that were found too old
 	first, end int64 // of the newest broadcast, as far as it is verified
 	next       int64
 	stuck      int // ticks for which nobody has offered next
@@ -101,7 +105,7 @@ func (l *Live) limit(v View) int64 {
 func (l *Live) Want(v View, p *Peer) Want {
 	limit := l.limit(v)
 	want := Want{Depth: liveDepth, Earliest: interval.Range(l.Next(v), limit).Subtract(v.Held)}
-	if end := p.Offer.End(); end > max(limit, l.end) && len(p.Asked) == 0 {
+	if end := p.Offer.End(); end > max(limit, l.end, l.passed) && len(p.Asked) == 0 {
 		want.Probe = interval.Of(end - 1)
 	}
 	return want
@@ -109,7 +113,9 @@ func (l *Live) Want(v View, p *Peer) Want {
 
 // Admit implements [Goal].
 func (l *Live) Admit(v View, index int64, place content.Place) bool {
-	if index >= l.end {
+	if l.end == 0 && place.Signed < l.Since {
+		l.passed = max(l.passed, index+1)
+	} else if index >= l.end {
 		idle := l.end == 0 || v.End == l.end && l.Next(v) == l.end // before or between broadcasts
 		if l.first, l.end = place.First, index+1; idle {
 			l.next = l.start()

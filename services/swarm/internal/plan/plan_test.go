@@ -116,3 +116,16 @@ func TestACacheGetsTimeToOfferWhatTheOriginHasJustAnnounced(t *testing.T) {
 	pl.Fill(origin, want)
 	same(t, "what the cache still does not offer", origin.Asked, interval.Of(2))
 }
+
+func TestOnlyABlockOfThePresentChoosesTheBroadcast(t *testing.T) {
+	live, replayer := &Live{Backlog: content.RingBlocks, Since: 5000}, &Peer{Offer: span(1000, 1011)}
+	if live.Admit(View{}, 1010, content.Place{First: 1000, Signed: 4999, Last: true}) {
+		t.Error("an earlier broadcast is taken")
+	}
+	want := live.Want(View{}, replayer)
+	same(t, "of the earlier broadcast", want.Earliest.Merge(want.Probe), nil)
+	live.Admit(View{}, 4100, content.Place{First: 4000, Signed: 5000})
+	if !live.Admit(View{}, 4000, content.Place{First: 4000, Signed: 4000}) || live.Admit(View{}, 1000, content.Place{First: 1000}) {
+		t.Error("the present broadcast, and no other, must be taken from its start")
+	}
+}

@@ -111,7 +111,7 @@ func (s *Source) Feed(ctx context.Context, input io.Reader) error {
 
 func (s *Source) send(ctx context.Context, data []byte, last bool) error {
 	b := &swarmmsg.SourceBlock{Block: swarmmsg.Block{Index: s.next, Data: data}}
-	s.key.Sign(&b.Block, content.Place{First: s.first, Last: last})
+	s.key.Sign(&b.Block, content.Place{First: s.first, Last: last, Signed: time.Now().UnixMicro()})
 	s.next, s.unconfirmed = s.next+1, append(s.unconfirmed, b)
 	err := s.conn.Send(b)
 	if err == nil && (last || len(s.unconfirmed) >= maxUnconfirmed || time.Since(s.confirmed) >= confirmPeriod) {

@@ -20,6 +20,7 @@ type File struct {
 	path    string
 	replace bool
 	proofs  slotFile
+	partial bool // data and proofs were opened under the names of an unfinished file
 
 	using    sync.RWMutex // is held alone to change the next two
 	data     *os.File
@@ -36,32 +37,36 @@ type File struct {
 // PartName returns the name under which a channel is written before it is whole.
 func PartName(path string, id content.ID) string { return path + "." + id.Hex()[:12] + ".part" }
 
+func newFile(id content.ID) *File {
+	return &File{id: id, proofs: slotFile{format: "opsswarm proofs 1\n", proofRoom: content.MaxProofSize}}
+}
+
+// ScratchFile makes a file in the temporary folder, which lasts until it is closed.
+func ScratchFile(id content.ID) (f *File, err error) {
+	f = newFile(id)
+	if f.data, err = scratchFile(os.TempDir()); err != nil {
+		return nil, err
+	}
+	if f.proofs.File, err = scratchFile(os.TempDir()); err != nil {
+		return nil, errors.Join(err, f.data.Close())
+	}
+	return f, nil
+}
+
 // OpenFile opens the file that is to appear at path, with whatever an earlier run
 // left of it that verifies. If path holds something else, replace must be set.
 func OpenFile(ctx context.Context, path string, id content.ID, replace bool) (*File, error) {
-	f := &File{id: id, path: path, replace: replace, proofs: slotFile{format: "opsswarm proofs 1\n", proofRoom: content.MaxProofSize}}
+	f := newFile(id)
+	f.path, f.replace = path, replace
 	whole, err := f.existing(ctx)
-	if err != nil {
-		return nil, err
-	}
-	if f.finished = whole != nil; f.finished {
-		f.data, err = os.Open(path)
-	} else {
-		f.data, err = os.OpenFile(PartName(path, id), os.O_RDWR|os.O_CREATE, 0o666)
-	}
-	if err != nil {
-		return nil, err
-	}
-	if err := f.proofs.open(PartName(path, id) + ".proofs"); err != nil {
-		return nil, errors.Join(err, f.data.Close())
-	}
-	if f.finished {
+	if whole != nil {
 		err = f.adopt(whole)
-	} else {
+	} else if err == nil {
 		err = f.resume(ctx)
 	}
 	if err != nil {
-		return nil, errors.Join(err, f.data.Close(), f.proofs.Close())
+		_, _ = f.data.Close(), f.proofs.Close() // either may not be open
+		return nil, err
 	}
 	return f, nil
 }
@@ -92,7 +97,7 @@ func CheckFree(path string, replace bool) error {
 	case !info.Mode().IsRegular():
 		return fmt.Errorf("%s is not a regular file", path)
 	case !replace:
-		return fmt.Errorf("%s exists, and holds something else", path)
+		return fmt.Errorf("%s exists, and holds something else: --force replaces it", path)
 	}
 	return nil
 }
@@ -102,6 +107,10 @@ func CheckFree(path string, replace bool) error {
 func Publish(part *os.File, path string, replace bool) error {
 	if err := errors.Join(part.Sync(), checkName(part), part.Close()); err != nil {
 		return err
+	}
+	// Unlike a rename, a link cannot replace what another process has just put there.
+	if !replace && os.Link(part.Name(), path) == nil {
+		return os.Remove(part.Name())
 	}
 	if err := CheckFree(path, replace); err != nil {
 		return err
@@ -117,13 +126,19 @@ func checkName(file *os.File) error {
 		return err
 	}
 	if named, err := os.Stat(file.Name()); err != nil || !os.SameFile(open, named) {
-		return fmt.Errorf("%s was moved or removed while it was written: is it being fetched twice?", file.Name())
+		return fmt.Errorf("%s was moved or removed while it was written", file.Name())
 	}
 	return nil
 }
 
-func (f *File) adopt(tree *content.Tree) error {
-	f.end = content.FileBlocks(tree.Size)
+func (f *File) adopt(tree *content.Tree) (err error) {
+	if f.data, err = os.Open(f.path); err != nil {
+		return err
+	}
+	if f.proofs.File, err = scratchFile(os.TempDir()); err != nil {
+		return err
+	}
+	f.finished, f.end = true, content.FileBlocks(tree.Size)
 	f.held = interval.Range(0, f.end)
 	room := make([]byte, content.FileBlockSize)
 	for index := range f.end {
@@ -135,7 +150,18 @@ func (f *File) adopt(tree *content.Tree) error {
 	return nil
 }
 
-func (f *File) resume(ctx context.Context) error {
+func (f *File) resume(ctx context.Context) (err error) {
+	name := PartName(f.path, f.id)
+	if f.data, err = os.OpenFile(name, os.O_RDWR|os.O_CREATE, 0o666); err != nil {
+		return err
+	}
+	if lockedElsewhere(f.data) || checkName(f.data) != nil {
+		return fmt.Errorf("another get is fetching %s", f.path)
+	}
+	if err := f.proofs.open(name + ".proofs"); err != nil {
+		return err
+	}
+	f.partial = true
 	info, err := f.data.Stat()
 	if err != nil {
 		return err
@@ -248,6 +274,7 @@ func (f *File) Finish() (err error) {
 func (f *File) Close() error {
 	_ = f.data.Close() // a failed Finish has closed it, and a later run verifies what it holds
 	switch {
+	case !f.partial:
 	case f.finished:
 		return f.proofs.discard()
 	case len(f.Held()) == 0:

@@ -3,7 +3,6 @@ package store
 import (
 	"container/list"
 	"fmt"
-	"os"
 	"sync"
 
 	"github.com/opscast/opscast/services/swarm/internal/content"
@@ -35,17 +34,15 @@ type pooled struct {
 	slot int64
 }
 
-// OpenPool makes a pool of at most size bytes in dir, or in the system's temporary
-// folder if dir is "".
+// OpenPool makes a pool of at most size bytes in dir.
 func OpenPool(dir string, size int64) (*Pool, error) {
 	if size < MinPoolSize {
 		return nil, fmt.Errorf("a cache needs at least %d MiB", MinPoolSize>>20)
 	}
-	file, err := os.CreateTemp(dir, "opsswarm-cache-")
+	file, err := scratchFile(dir)
 	if err != nil {
 		return nil, err
 	}
-	_ = os.Remove(file.Name()) // where the system allows this, not even a crash leaves the file
 	p := &Pool{
 		slots:  slotFile{File: file, proofRoom: content.MaxProofSize, dataRoom: content.FileBlockSize},
 		blocks: map[blockName]*list.Element{},
@@ -56,10 +53,7 @@ func OpenPool(dir string, size int64) (*Pool, error) {
 }
 
 // Close frees the pool's disk space.
-func (p *Pool) Close() error {
-	defer os.Remove(p.slots.Name())
-	return p.slots.Close()
-}
+func (p *Pool) Close() error { return p.slots.Close() }
 
 // Channel returns the part of the pool that holds one channel. It never knows the
 // channel's end.

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"os"
 	"sync"
 
 	"github.com/opscast/opscast/services/swarm/internal/content"
@@ -16,9 +17,20 @@ type Ring struct {
 	end   int64
 }
 
+func newRing() *Ring {
+	return &Ring{slots: slotFile{format: "opsswarm ring 1\n", proofRoom: content.LiveProofSize, dataRoom: content.LiveBlockSize}}
+}
+
+// ScratchRing makes a ring in the temporary folder, which lasts until it is closed.
+func ScratchRing() (r *Ring, err error) {
+	r = newRing()
+	r.slots.File, err = scratchFile(os.TempDir())
+	return r, err
+}
+
 // OpenRing opens or makes a ring, and keeps those of its blocks that verify.
 func OpenRing(path string, id content.ID) (*Ring, error) {
-	r := &Ring{slots: slotFile{format: "opsswarm ring 1\n", proofRoom: content.LiveProofSize, dataRoom: content.LiveBlockSize}}
+	r := newRing()
 	if err := r.slots.open(path); err != nil {
 		return nil, err
 	}

@@ -4,9 +4,11 @@ import (
 	"bytes"
 	"crypto/rand"
 	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/opscast/opscast/services/swarm/internal/content"
@@ -47,6 +49,9 @@ func TestAFileResumesAndAppearsOnlyWhenComplete(t *testing.T) {
 	f := open(3, 0, 2)
 	if _, statErr := os.Stat(path); f.Finish() == nil || statErr == nil {
 		t.Fatal("an incomplete file has its final name")
+	}
+	if _, err := OpenFile(t.Context(), path, tree.ID, false); !strings.Contains(fmt.Sprint(err), "another get is fetching") {
+		t.Errorf("a second writer: %v", err)
 	}
 	_, err = f.data.WriteAt([]byte("damage"), 100)
 	must(t, errors.Join(err, f.Close()))
@@ -151,5 +156,15 @@ func TestThePartOfAnotherRunIsNotPublished(t *testing.T) {
 	err = Publish(part, path, false)
 	if _, statErr := os.Stat(path); err == nil || statErr == nil {
 		t.Errorf("half a file has its final name (%v)", err)
+	}
+}
+
+func TestTheFileOfAnotherRunIsNotReplaced(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "file")
+	part, err := os.Create(path + ".part")
+	must(t, errors.Join(err, os.WriteFile(path, []byte("first"), 0o600)))
+	err = Publish(part, path, false)
+	if kept, _ := os.ReadFile(path); err == nil || string(kept) != "first" {
+		t.Errorf("it holds %q (%v)", kept, err)
 	}
 }

@@ -8,13 +8,13 @@ import (
 
 // Peers is the IDL class swarmmsg.Peers.
 //
-// Peers lists where to fetch a channel, each as ip:port, the best first.
+// Peers lists where to fetch a channel, the best first. Each is an IPv4 address times 65536, plus a port.
 type Peers struct {
 	TrackerReply
 
-	Nodes   []string // at most 16 elements; at most 64 bytes a string
-	Caches  []string // at most 2 elements; at most 64 bytes a string
-	Origins []string // at most 4 elements; at most 64 bytes a string
+	Nodes   []int64 // at most 16 elements
+	Caches  []int64 // at most 2 elements
+	Origins []int64 // at most 4 elements
 }
 
 // AnyPeers is a *Peers, or a pointer to an object of a subclass.
@@ -44,11 +44,11 @@ func definePeers() *codec.Type {
 	return codec.Define[AnyPeers](&typePeers, codec.Class[Peers]{
 		Name:   "swarmmsg.Peers",
 		Parent: &typeTrackerReply,
-		Hashes: []uint32{0xb32ee1e5},
+		Hashes: []uint32{0xd784bf01},
 		Fields: []codec.Field{
-			{Name: "nodes", Bound: 64, MaxArrLen: 16},
-			{Name: "caches", Bound: 64, MaxArrLen: 2},
-			{Name: "origins", Bound: 64, MaxArrLen: 4},
+			{Name: "nodes", MaxArrLen: 16},
+			{Name: "caches", MaxArrLen: 2},
+			{Name: "origins", MaxArrLen: 4},
 		},
 		New:    NewPeers,
 		Append: (*Peers).appendOPS,
@@ -57,15 +57,15 @@ func definePeers() *codec.Type {
 }
 
 func (x *Peers) appendOPS(w *codec.Writer, b []byte, version uint8) []byte {
-	b = codec.AppendStrings(b, x.Nodes)
-	b = codec.AppendStrings(b, x.Caches)
-	b = codec.AppendStrings(b, x.Origins)
+	b = codec.AppendNumbers(b, x.Nodes)
+	b = codec.AppendNumbers(b, x.Caches)
+	b = codec.AppendNumbers(b, x.Origins)
 	return b
 }
 
 func (x *Peers) readOPS(r *codec.Reader, b []byte, version uint8) []byte {
-	b = r.Strings(b, &x.Nodes)
-	b = r.Strings(b, &x.Caches)
-	b = r.Strings(b, &x.Origins)
+	b = codec.ReadNumbers(r, b, &x.Nodes)
+	b = codec.ReadNumbers(r, b, &x.Caches)
+	b = codec.ReadNumbers(r, b, &x.Origins)
 	return b
 }

@@ -56,6 +56,7 @@ type roster []*edge
 type edge struct {
 	ends
 	blocks    interval.Set
+	addr      endpoint // the session's, which an answer then need not load
 	at        [2]int32 // its places in the channel's rosters
 	inSession int32    // and among the session's edges
 }
@@ -84,7 +85,7 @@ func (g *graph) join(s *session, id content.ID) (*edge, error) {
 	if g.channels[id] == nil {
 		g.channels[id] = &channel{id: id, rosters: map[int]roster{}}
 	}
-	e := &edge{ends: ends{s, g.channels[id]}, inSession: int32(len(s.edges))}
+	e := &edge{ends: ends{s, g.channels[id]}, addr: s.addr, inSession: int32(len(s.edges))}
 	rosters := e.channel.rosters
 	for i, name := range s.rosters() {
 		e.at[i], rosters[name] = int32(len(rosters[name])), append(rosters[name], e)
@@ -161,7 +162,7 @@ type choice struct {
 	channel *channel
 	asker   *session
 	block   int64
-	addrs   []string
+	addrs   []int64
 }
 
 // add adds members of a roster that have the block, or that lack it, from a
@@ -176,16 +177,16 @@ func (c *choice) add(name int, having bool) {
 		e := r[(start+i)%len(r)]
 		has := e.blocks.Contains(c.block) || c.block < 0 && len(e.blocks) > 0
 		seen := name == allNodes && c.asker.netblock != 0 && e.session.netblock == c.asker.netblock
-		if has == having && !seen && c.asker.reaches(e.session) {
-			c.addrs = append(c.addrs, e.session.addr)
+		if has == having && !seen && c.asker.addr.reaches(e.addr) {
+			c.addrs = append(c.addrs, int64(e.addr))
 		}
 	}
 }
 
 // nodes returns those that have a block, and then others, since they soon may.
 // Among each, the asker's netblock comes first.
-func (g *graph) nodes(id content.ID, asker *session, block int64) []string {
-	c := choice{g.channels[id], asker, block, make([]string, 0, nodesInReply)}
+func (g *graph) nodes(id content.ID, asker *session, block int64) []int64 {
+	c := choice{g.channels[id], asker, block, make([]int64, 0, nodesInReply)}
 	for _, having := range []bool{true, false} {
 		if asker.netblock != 0 {
 			c.add(asker.netblock, having)
@@ -195,8 +196,8 @@ func (g *graph) nodes(id content.ID, asker *session, block int64) []string {
 	return c.addrs
 }
 
-func (g *graph) origins(id content.ID, asker *session, block int64) []string {
-	c := choice{g.channels[id], asker, block, make([]string, 0, originsInReply)}
+func (g *graph) origins(id content.ID, asker *session, block int64) []int64 {
+	c := choice{g.channels[id], asker, block, make([]int64, 0, originsInReply)}
 	c.add(allOrigins, true)
 	c.add(allOrigins, false)
 	return c.addrs

@@ -256,14 +256,12 @@ func (m *Member) Peers(ctx context.Context, id content.ID, block int64) (Peers, 
 	} else if !ok {
 		return Peers{}, fmt.Errorf("the tracker answered with a %v", reply.OPSType())
 	}
-	return Peers{parseAddrs(peers.Nodes, nodesInReply), parseAddrs(peers.Caches, cachesInReply), parseAddrs(peers.Origins, originsInReply)}, nil
+	return Peers{addrsOf(peers.Nodes, nodesInReply), addrsOf(peers.Caches, cachesInReply), addrsOf(peers.Origins, originsInReply)}, nil
 }
 
-func parseAddrs(texts []string, most int) (addrs []netip.AddrPort) {
-	for _, text := range texts[:min(len(texts), most)] {
-		if addr, err := netip.ParseAddrPort(text); err == nil {
-			addrs = append(addrs, addr)
-		}
+func addrsOf(endpoints []int64, most int) (addrs []netip.AddrPort) {
+	for _, e := range endpoints[:min(len(endpoints), most)] {
+		addrs = append(addrs, endpoint(e).addrPort())
 	}
 	return addrs
 }

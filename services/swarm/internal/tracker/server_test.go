@@ -120,7 +120,7 @@ func TestAnUnverifiedAddressGetsNoMoreThanItSent(t *testing.T) {
 }
 
 func TestTheBuiltInDomainIsThatOfTheRepository(t *testing.T) {
-	file, err := config.Load("../../../ops_config.xml")
+	file, err := config.Load("../../../../ops_config.xml")
 	must(t, err)
 	d := file.Domains[0]
 	if d.Topics = d.Topics[len(d.Topics)-3:]; !reflect.DeepEqual(d, DefaultDomain()) || len(file.Warnings) > 0 {

@@ -61,7 +61,8 @@ type sessionKey struct {
 
 type session struct {
 	sessionKey
-	token, addr     string
+	token           string
+	addr            endpoint
 	role            swarmmsg.GreetingRole
 	netblock        int // an index from 1, or 0 for none
 	load            int32
@@ -174,7 +175,7 @@ func (t *Table) open(key sessionKey, role swarmmsg.GreetingRole) (*session, erro
 		return nil, fmt.Errorf("the tracker is full: its limit of caches is %d", maxCaches)
 	}
 	s := &session{
-		sessionKey: key, token: rand.Text(), addr: netip.AddrPortFrom(ip, key.port).String(), role: role,
+		sessionKey: key, token: rand.Text(), addr: endpointOf(ip, key.port), role: role,
 		netblock: 1 + slices.IndexFunc(t.opts.Netblocks, func(p netip.Prefix) bool { return p.Contains(ip) }),
 	}
 	t.byToken[s.token], t.byKey[key] = s, s
@@ -264,15 +265,10 @@ func (t *Table) peers(asker *session, request swarmmsg.AnyNeedPeers) (swarmmsg.A
 			if len(reply.Caches) == cachesInReply {
 				break
 			}
-			if asker.reaches(cache) {
-				reply.Caches = append(reply.Caches, cache.addr)
+			if asker.addr.reaches(cache.addr) {
+				reply.Caches = append(reply.Caches, int64(cache.addr))
 			}
 		}
 	}
 	return reply, nil
-}
-
-// reaches reports whether the other's address is of any use to s.
-func (s *session) reaches(other *session) bool {
-	return s != other && (s.source.Addr().IsLoopback() || !other.source.Addr().IsLoopback())
 }

@@ -2,8 +2,8 @@ package tracker
 
 import (
 	"errors"
+	"fmt"
 	"net/netip"
-	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -72,9 +72,9 @@ func (c *client) peers(block int64) *swarmmsg.Peers {
 	return c.ask(&swarmmsg.NeedPeers{Channel: channelName, Block: block}).(*swarmmsg.Peers)
 }
 
-func lists(t *testing.T, got []string, want ...string) {
+func lists(t *testing.T, endpoints []int64, want ...string) {
 	t.Helper()
-	if !slices.Equal(got, want) {
+	if got := addrsOf(endpoints, nodesInReply); fmt.Sprint(got) != fmt.Sprint(want) {
 		t.Errorf("got %v, want %v", got, want)
 	}
 }
