@@ -26,6 +26,7 @@ linters:
             - github.com/beevik/etree
             - github.com/opscast/opscast/codegen
             - github.com/opscast/opscast/idl
+            - github.com/opscast/opscast/internal/bell
             - github.com/opscast/opscast/ops
             - github.com/opscast/opscast/transport
             - github.com/vmihailenco/msgpack/v5

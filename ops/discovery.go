@@ -12,6 +12,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/opscast/opscast/internal/bell"
 	"github.com/opscast/opscast/ops/config"
 	"github.com/opscast/opscast/ops/internal/builtin"
 	"github.com/opscast/opscast/ops/internal/discovery"
@@ -30,7 +31,7 @@ type discoverer struct {
 	name    string
 	pub     *Publisher[*builtin.ParticipantInfoData]
 	sub     *Subscriber[*builtin.ParticipantInfoData]
-	changed bell // the table has
+	changed bell.Bell // the table has
 	cancel  context.CancelFunc
 	running sync.WaitGroup
 
@@ -59,7 +60,7 @@ func (p *Participant) startDiscovery() error {
 	}
 	host, _ := os.Hostname() // the name is for people, and may be short of it
 	d := &discoverer{
-		p: p, name: fmt.Sprintf("%s (%d)", host, os.Getpid()), changed: newBell(),
+		p: p, name: fmt.Sprintf("%s (%d)", host, os.Getpid()), changed: bell.New(),
 		table: discovery.NewTable(p.domain.ID),
 	}
 	if d.sub, err = newSubscriber[*builtin.ParticipantInfoData](p, t, SubscriberOptions{}, inboxExtras{}); err != nil {
@@ -114,13 +115,13 @@ func (d *discoverer) report(c discovery.Change) {
 	switch {
 	case d.isSelf(peer):
 	case c.Old == nil:
-		d.p.announce.ring() // so that it need not wait a second to hear of us
+		d.p.announce.Ring() // so that it need not wait a second to hear of us
 		d.p.events.send(Event{Kind: PeerJoined, Name: peer.Name, Addr: peer.Source})
 	case c.New == nil:
 		d.p.events.send(Event{Kind: PeerLeft, Name: peer.Name, Addr: peer.Source})
 	}
 	d.changes.Add(1)
-	d.changed.ring()
+	d.changed.Ring()
 }
 
 func (d *discoverer) isSelf(peer *discovery.Peer) bool {
@@ -149,7 +150,7 @@ func (d *discoverer) run(ctx context.Context) {
 		}
 		start := time.Now()
 		// A peer should hear of our subscribers before it hears our requests.
-		if fired(d.p.announce) || announce {
+		if bell.Fired(d.p.announce) || announce {
 			d.announce(false)
 		}
 		d.matchAll()

@@ -8,6 +8,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/opscast/opscast/internal/bell"
 	"github.com/opscast/opscast/ops/internal/pool"
 	"github.com/opscast/opscast/ops/internal/queue"
 )
@@ -40,7 +41,7 @@ type inbox struct {
 	serial  int
 	touched bool         // locked by the port; guarded by port.mu
 	waiting atomic.Int32 // readers in wait
-	ready   bell
+	ready   bell.Bell
 	done    chan struct{}
 	wakeup  wakeup
 	drops   dropLog
@@ -73,7 +74,7 @@ func (p *Participant) newInbox(t *topic, opts SubscriberOptions, extras inboxExt
 		return nil, errors.New("a subscriber's limits and times cannot be negative")
 	}
 	in := &inbox{
-		p: p, topic: t, opts: opts, ready: newBell(), done: make(chan struct{}),
+		p: p, topic: t, opts: opts, ready: bell.New(), done: make(chan struct{}),
 		events: make(eventChannel, endpointEvents),
 		queue:  queue.Queue{Pool: &p.pool, MaxSamples: opts.QueueSamples, MaxBytes: opts.QueueBytes},
 	}
@@ -216,7 +217,7 @@ func (in *inbox) settle() {
 func (in *inbox) holdsBack() bool { return in.topic.reliable() && !in.opts.Passive }
 
 func (in *inbox) wakeReader() {
-	in.ready.ring()
+	in.ready.Ring()
 	in.port.pump.nudge()
 }
 
@@ -228,7 +229,7 @@ func (in *inbox) refill() bool {
 	ok := in.queue.Pop(&c.Run)
 	c.Lost += lost
 	if !ok {
-		fired(in.ready) // it rang for samples that have been read
+		bell.Fired(in.ready) // it rang for samples that have been read
 	}
 	if in.stream != nil && in.holdsBack() && !in.closed && in.stream.setRoom(len(c.Records)) {
 		in.settle() // if that queues anything, it rings
@@ -253,7 +254,7 @@ func (in *inbox) abandonRun() {
 
 // wait returns when there may be a sample.
 func (in *inbox) wait(ctx context.Context) error {
-	if fired(in.done) {
+	if bell.Fired(in.done) {
 		return ErrClosed
 	}
 	in.waiting.Add(1)

@@ -11,6 +11,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/opscast/opscast/internal/bell"
 	"github.com/opscast/opscast/ops/codec"
 	"github.com/opscast/opscast/ops/config"
 	"github.com/opscast/opscast/ops/internal/pool"
@@ -55,7 +56,7 @@ type Participant struct {
 	events  eventChannel
 	bursts  atomic.Int32 // writers that have samples waiting for their flusher
 
-	announce  bell        // metadata has changed
+	announce  bell.Bell   // metadata has changed
 	joined    signal      // a subscriber has been made
 	discovery *discoverer // nil if metadata is off
 	debug     *debugger   // nil unless turned on
@@ -101,7 +102,7 @@ func JoinDomain(d *config.Domain, opts *Options) (*Participant, error) {
 		domain: *d, opts: valueOf(opts), epoch: time.Now(), hub: transport.NewHub(),
 		topics: map[string]*config.Topic{}, writers: map[*writer]int{}, inboxes: map[*inbox]int{},
 		ports: map[socketKey]*port{}, listeners: map[socketKey]*listener{}, lanes: map[socketKey]*sync.RWMutex{},
-		events: make(eventChannel, participantEvents), announce: newBell(),
+		events: make(eventChannel, participantEvents), announce: bell.New(),
 	}
 	p.domain.Topics = make([]*config.Topic, len(d.Topics))
 	for i, t := range slices.Backward(d.Topics) {
@@ -182,7 +183,7 @@ func (p *Participant) enrol(add func(serial int)) bool {
 	}
 	p.serial++
 	add(p.serial)
-	p.announce.ring()
+	p.announce.Ring()
 	return true
 }
 
@@ -191,7 +192,7 @@ func (p *Participant) withdraw(remove func()) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	remove()
-	p.announce.ring()
+	p.announce.Ring()
 }
 
 // members returns the publishers and subscribers, oldest first.

@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/opscast/opscast/internal/bell"
 	"github.com/opscast/opscast/transport"
 )
 
@@ -103,7 +104,7 @@ func (m *pump) background() {
 		}
 		return
 	}
-	if !fired(m.turn) {
+	if !bell.Fired(m.turn) {
 		return
 	}
 	for !m.gone && !m.wanted.Swap(false) {
@@ -138,7 +139,7 @@ func (m *pump) read(wait bool) bool {
 
 // poll handles what has arrived, unless someone else is reading.
 func (m *pump) poll() {
-	if !fired(m.turn) {
+	if !bell.Fired(m.turn) {
 		m.wanted.Store(true)
 		return
 	}
@@ -167,14 +168,14 @@ type wakeup struct {
 }
 
 func (w *wakeup) due(done <-chan struct{}) bool {
-	return fired(w.ready) || fired(w.closed) || fired(done)
+	return bell.Fired(w.ready) || bell.Fired(w.closed) || bell.Fired(done)
 }
 
 // wait returns when a batch has been handled in this goroutine, when w is due or
 // when ctx ends; and sometimes for no reason.
 func (m *pump) wait(ctx context.Context, w *wakeup) {
 	done := ctx.Done()
-	if !fired(m.turn) {
+	if !bell.Fired(m.turn) {
 		m.wanted.Store(true)
 		select {
 		case <-m.turn:

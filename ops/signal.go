@@ -28,25 +28,3 @@ func (s *signal) raise() {
 		s.c = nil
 	}
 }
-
-// A bell wakes one goroutine, now or when it next listens.
-type bell chan struct{}
-
-func newBell() bell { return make(bell, 1) }
-
-func (b bell) ring() {
-	select {
-	case b <- struct{}{}:
-	default:
-	}
-}
-
-// fired reports whether a receive from c succeeds at once.
-func fired(c <-chan struct{}) bool {
-	select {
-	case <-c:
-		return true
-	default:
-		return false
-	}
-}

@@ -6,6 +6,8 @@ import (
 	"net/netip"
 	"slices"
 	"sync"
+
+	"github.com/opscast/opscast/internal/bell"
 )
 
 // A Hub connects Conns within one process. It loses nothing: a sender waits
@@ -64,7 +66,7 @@ func (c *hubConn) Send(packets []Packet) error {
 			to = []*hubConn{one}
 		}
 		p.Addr = c.local
-		for more := true; more && !fired(c.done); more = len(p.Data) > 0 {
+		for more := true; more && !bell.Fired(c.done); more = len(p.Data) > 0 {
 			var head Packet
 			head, p = p.cut(maxUDP, maxUDP)
 			for _, receiver := range to {
@@ -72,7 +74,7 @@ func (c *hubConn) Send(packets []Packet) error {
 			}
 		}
 	}
-	if fired(c.done) {
+	if bell.Fired(c.done) {
 		return net.ErrClosed
 	}
 	return nil

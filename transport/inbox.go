@@ -3,31 +3,9 @@ package transport
 import (
 	"net"
 	"sync"
+
+	"github.com/opscast/opscast/internal/bell"
 )
-
-// A bell wakes one waiter, now or when it next waits.
-type bell chan struct{}
-
-func newBell() bell { return make(bell, 1) }
-
-func (b bell) ring() {
-	select {
-	case b <- struct{}{}:
-	default:
-	}
-}
-
-// rang reports, without waiting, whether the bell has rung, and resets it.
-func (b bell) rang() bool { return fired(b) }
-
-func fired(c <-chan struct{}) bool {
-	select {
-	case <-c:
-		return true
-	default:
-		return false
-	}
-}
 
 const (
 	// batchBytes is about the most that one Receive returns, so that it is
@@ -46,7 +24,7 @@ type batch struct {
 // An inbox carries copies of packets from any goroutines to one, and holds the
 // senders back while it is full.
 type inbox struct {
-	arrived, interrupted bell
+	arrived, interrupted bell.Bell
 	done                 chan struct{}
 
 	mu             sync.Mutex
@@ -55,7 +33,7 @@ type inbox struct {
 }
 
 func newInbox() *inbox {
-	return &inbox{arrived: newBell(), interrupted: newBell(), done: make(chan struct{})}
+	return &inbox{arrived: bell.New(), interrupted: bell.New(), done: make(chan struct{})}
 }
 
 // put adds p, unless the inbox or cancel is closed before there is room.
@@ -69,7 +47,7 @@ func (in *inbox) put(p Packet, cancel <-chan struct{}) {
 			return
 		}
 	}
-	in.arrived.ring()
+	in.arrived.Ring()
 }
 
 // add adds p, or else returns what to wait for.
@@ -92,8 +70,8 @@ func (in *inbox) add(p Packet) (room <-chan struct{}) {
 
 // Receive implements Conn.
 func (in *inbox) Receive(wait bool) ([]Packet, error) {
-	for !fired(in.done) {
-		if wait && in.interrupted.rang() {
+	for !bell.Fired(in.done) {
+		if wait && bell.Fired(in.interrupted) {
 			return nil, ErrInterrupted
 		}
 		if packets := in.take(); len(packets) > 0 || !wait {
@@ -124,12 +102,12 @@ func (in *inbox) take() []Packet {
 }
 
 // Interrupt implements Conn.
-func (in *inbox) Interrupt() { in.interrupted.ring() }
+func (in *inbox) Interrupt() { in.interrupted.Ring() }
 
 func (in *inbox) close() {
 	in.mu.Lock()
 	defer in.mu.Unlock()
-	if !fired(in.done) {
+	if !bell.Fired(in.done) {
 		close(in.done)
 	}
 }

@@ -9,6 +9,8 @@ import (
 	"sync"
 	"syscall"
 	"time"
+
+	"github.com/opscast/opscast/internal/bell"
 )
 
 // A portableSocket uses the net package alone, one datagram a call. That has no
@@ -44,7 +46,7 @@ func (s *portableSocket) readAhead() {
 func (s *portableSocket) send(packets []Packet, peers []netip.AddrPort, _ int) (first error) {
 	s.sending.Lock()
 	defer s.sending.Unlock()
-	if fired(s.inbox.done) {
+	if bell.Fired(s.inbox.done) {
 		return net.ErrClosed
 	}
 	for _, p := range packets {

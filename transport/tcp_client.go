@@ -11,6 +11,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/opscast/opscast/internal/bell"
 )
 
 const (
@@ -28,7 +30,7 @@ type tcpClient struct {
 	stop        context.CancelFunc
 	deliveries  chan *delivery
 	lent        *delivery // to the caller of Receive
-	interrupted bell
+	interrupted bell.Bell
 	peers       atomic.Int32
 	goroutines  sync.WaitGroup
 
@@ -56,7 +58,7 @@ func (n *Network) DialTCP(servers []netip.AddrPort, o Options) (Conn, error) {
 		return nil, err
 	}
 	c := &tcpClient{
-		network: n, link: l, options: o, interrupted: newBell(),
+		network: n, link: l, options: o, interrupted: bell.New(),
 		deliveries: make(chan *delivery, 16),
 		servers:    map[netip.AddrPort]context.CancelFunc{},
 	}
@@ -130,7 +132,7 @@ func (c *tcpClient) serve(ctx context.Context, conn *net.TCPConn, server netip.A
 	c.peers.Add(1)
 	c.options.notify(server, true)
 	ctx, end := context.WithCancelCause(ctx)
-	version2 := newBell()
+	version2 := bell.New()
 	var halves sync.WaitGroup
 	halves.Go(func() { end(readFailure(c.read(ctx, conn, server, version2), &c.options)) })
 	halves.Go(func() { c.beat(ctx, conn, version2) })
@@ -145,7 +147,7 @@ func (c *tcpClient) serve(ctx context.Context, conn *net.TCPConn, server netip.A
 
 // beat sends the probe and, once the server has shown version 2, heartbeats. A
 // failure is left for read to find, after the data that came before it.
-func (c *tcpClient) beat(ctx context.Context, conn net.Conn, version2 bell) {
+func (c *tcpClient) beat(ctx context.Context, conn net.Conn, version2 bell.Bell) {
 	var tick <-chan time.Time
 	for frame := probeFrame; ; frame = heartbeatFrame {
 		if _, err := io.WriteString(conn, frame); err != nil || c.options.HeartbeatPeriod <= 0 {
@@ -161,7 +163,7 @@ func (c *tcpClient) beat(ctx context.Context, conn net.Conn, version2 bell) {
 	}
 }
 
-func (c *tcpClient) read(ctx context.Context, conn net.Conn, server netip.AddrPort, version2 bell) error {
+func (c *tcpClient) read(ctx context.Context, conn net.Conn, server netip.AddrPort, version2 bell.Bell) error {
 	home := make(chan *delivery, 2)
 	home <- &delivery{home: home}
 	d := &delivery{home: home}
@@ -187,7 +189,7 @@ func (c *tcpClient) read(ctx context.Context, conn net.Conn, server netip.AddrPo
 		rest, controls, err = d.splitFrames(server)
 		if controls > 0 && !detected {
 			detected = true
-			version2.ring()
+			version2.Ring()
 		}
 		full := len(d.packets) > 0
 		if full {
@@ -221,7 +223,7 @@ func (c *tcpClient) Receive(wait bool) ([]Packet, error) {
 	switch {
 	case c.ctx.Err() != nil:
 		return nil, net.ErrClosed
-	case wait && c.interrupted.rang():
+	case wait && bell.Fired(c.interrupted):
 		return nil, ErrInterrupted
 	case !wait && len(c.deliveries) == 0:
 		return nil, nil
@@ -243,7 +245,7 @@ func (c *tcpClient) Send([]Packet) error {
 	return fmt.Errorf("tcp carries data from publisher to subscriber only: %w", errors.ErrUnsupported)
 }
 
-func (c *tcpClient) Interrupt() { c.interrupted.ring() }
+func (c *tcpClient) Interrupt() { c.interrupted.Ring() }
 
 func (c *tcpClient) Info() Info {
 	local := netip.AddrPortFrom(c.link.state.Load().Addr.Addr(), 0)

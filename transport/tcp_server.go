@@ -9,6 +9,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/opscast/opscast/internal/bell"
 )
 
 const (
@@ -76,7 +78,7 @@ func (s *tcpServer) follow(state linkState) error {
 	addr := state.Addr.Addr()
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if fired(s.done) || addr == local.Addr() {
+	if bell.Fired(s.done) || addr == local.Addr() {
 		return nil
 	}
 	if s.listener == nil || !s.anywhere {
@@ -132,7 +134,7 @@ func (s *tcpServer) admit(conn *net.TCPConn) error {
 	if len(s.sessions) >= s.limits.clients {
 		err = fmt.Errorf("it has %d, which is the limit", len(s.sessions))
 	}
-	if err != nil || fired(s.done) {
+	if err != nil || bell.Fired(s.done) {
 		discard(conn)
 		return err
 	}
@@ -161,7 +163,7 @@ func (s *tcpServer) Send(packets []Packet) error {
 	for _, p := range packets {
 		s.enqueue(p)
 	}
-	if fired(s.done) {
+	if bell.Fired(s.done) {
 		return net.ErrClosed
 	}
 	s.flush(!inBurst)
@@ -179,7 +181,7 @@ func (s *tcpServer) continuesBurst(packets []Packet) bool {
 
 // enqueue frames p into the backlog of each client that it is for.
 func (s *tcpServer) enqueue(p Packet) {
-	for len(p.Data) > 0 && len(s.sessions) > 0 && !fired(s.done) {
+	for len(p.Data) > 0 && len(s.sessions) > 0 && !bell.Fired(s.done) {
 		size := len(p.Data)
 		if !p.single() {
 			size = p.Size
@@ -242,7 +244,7 @@ func (s *tcpServer) awaitFastest() {
 // behind reports whether every client has more than so many blocks to take.
 func (s *tcpServer) behind(blocks int) bool {
 	keepsUp := func(c *session) bool { return c.backlog.blocks <= blocks }
-	return len(s.sessions) > 0 && !fired(s.done) && !slices.ContainsFunc(s.sessions, keepsUp)
+	return len(s.sessions) > 0 && !bell.Fired(s.done) && !slices.ContainsFunc(s.sessions, keepsUp)
 }
 
 func (s *tcpServer) remove(c *session) {

@@ -12,6 +12,8 @@ import (
 	"sync"
 	"syscall"
 	"time"
+
+	"github.com/opscast/opscast/internal/bell"
 )
 
 // A cutOff is a reason of our own to end a connection, which the user should hear.
@@ -65,8 +67,8 @@ type session struct {
 	peer   netip.AddrPort
 	ctx    context.Context
 	end    context.CancelCauseFunc
-	queued bell
-	probed bell
+	queued bell.Bell
+	probed bell.Bell
 	direct func(fd uintptr) // writeDirectly, bound once
 
 	// The server's mutex guards these.
@@ -79,7 +81,7 @@ func newSession(s *tcpServer, conn *net.TCPConn) (*session, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := &session{server: s, conn: conn, raw: raw, peer: addrPort(conn.RemoteAddr()), queued: newBell(), probed: newBell()}
+	c := &session{server: s, conn: conn, raw: raw, peer: addrPort(conn.RemoteAddr()), queued: bell.New(), probed: bell.New()}
 	c.backlog.pool, c.direct = &s.pool, c.writeDirectly
 	c.ctx, c.end = context.WithCancelCause(context.Background())
 	return c, nil
@@ -121,7 +123,7 @@ func (c *session) read() error {
 		}
 		if !data && !version2 {
 			version2 = true
-			c.probed.ring()
+			c.probed.Ring()
 		}
 		if version2 {
 			expectHeartbeat(c.conn, &c.server.options)
@@ -226,7 +228,7 @@ func (c *session) flush(direct bool) {
 	}
 	if !c.backlog.empty() {
 		c.writing = true
-		c.queued.ring()
+		c.queued.Ring()
 	}
 }
 

@@ -10,6 +10,8 @@ import (
 	"time"
 
 	"golang.org/x/net/ipv4"
+
+	"github.com/opscast/opscast/internal/bell"
 )
 
 // sendPatience is how long Send waits for room in a UDP socket's full buffer.
@@ -53,7 +55,7 @@ type udpConn struct {
 	drops       atomic.Uint64
 	interrupted atomic.Bool
 	closed      atomic.Bool
-	changed     bell // wakes a Receive that has no socket to wait on
+	changed     bell.Bell // wakes a Receive that has no socket to wait on
 
 	mu   sync.Mutex // orders follow and Close
 	open bool       // whether bound's socket is
@@ -77,7 +79,7 @@ func (n *Network) JoinGroup(group netip.AddrPort, o Options) (Conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := &udpConn{network: n, link: l, options: o, group: addr, port: group.Port(), changed: newBell()}
+	c := &udpConn{network: n, link: l, options: o, group: addr, port: group.Port(), changed: bell.New()}
 	c.SetPeers(nil)
 	return n.adopt(c, l)
 }
@@ -98,7 +100,7 @@ func (n *Network) OpenUDP(local netip.AddrPort, peers []netip.AddrPort, o Option
 	if peers, err = l.admitAll(peers); err != nil {
 		return nil, err
 	}
-	c := &udpConn{network: n, link: l, options: o, port: local.Port(), changed: newBell()}
+	c := &udpConn{network: n, link: l, options: o, port: local.Port(), changed: bell.New()}
 	c.anywhere = automatic(l.text) && !group.IsValid()
 	if o.OneWay && group.IsValid() {
 		c.only = peers[0]
@@ -150,7 +152,7 @@ func (c *udpConn) publish(b binding, state linkState) {
 	}
 	b.info.Local = netip.AddrPortFrom(addr, b.info.Local.Port())
 	c.bound.Store(&b)
-	c.changed.ring()
+	c.changed.Ring()
 }
 
 func (c *udpConn) bind(state linkState, lastPort uint16) (b binding, err error) {
@@ -232,7 +234,7 @@ func (c *udpConn) Receive(wait bool) ([]Packet, error) {
 func (c *udpConn) Interrupt() {
 	c.interrupted.Store(true)
 	c.bound.Load().wake()
-	c.changed.ring()
+	c.changed.Ring()
 }
 
 func (c *udpConn) SetPeers(peers []netip.AddrPort) {
@@ -252,7 +254,7 @@ func (c *udpConn) Close() error {
 	defer c.mu.Unlock()
 	c.closed.Store(true)
 	c.closeSocket()
-	c.changed.ring()
+	c.changed.Ring()
 	return nil
 }
 
