@@ -20,7 +20,7 @@ import (
 )
 
 var outputs = map[string]string{
-	"acks":       "18 °C was confirmed by 0\nthe logger joined, and got 18 °C\n19 °C was confirmed by 1\n",
+	"acks":       "18 °C: topic Acked: not confirmed: nobody is listening\nthe logger joined, and got 18 °C\n19 °C was confirmed by 1\n",
 	"debug":      "injected: -40 °C\n",
 	"discovery":  "peer joined\ndisplay (Go) subscribes to Readings\npeer left\n",
 	"encryption": "for holders of the key: 21.5 °C\n",
@@ -65,11 +65,14 @@ func copyConfig(t *testing.T, from, dir string) (path string) {
 
 func TestPrograms(t *testing.T) {
 	bin := t.TempDir()
-	if out, err := exec.Command("go", "build", "-o", bin, "./...").CombinedOutput(); err != nil {
+	programs, err := filepath.Glob("*/main.go")
+	must(t, err)
+	for i, path := range programs {
+		programs[i] = "./" + filepath.Dir(path)
+	}
+	if out, err := exec.Command("go", append([]string{"build", "-o", bin}, programs...)...).CombinedOutput(); err != nil {
 		t.Fatalf("%v\n%s", err, out)
 	}
-	programs, err := os.ReadDir(bin)
-	must(t, err)
 	if len(programs) != len(outputs) {
 		t.Errorf("there are %d programs, and %d outputs", len(programs), len(outputs))
 	}

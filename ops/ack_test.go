@@ -2,6 +2,7 @@ package ops_test
 
 import (
 	"context"
+	"strings"
 	"testing"
 
 	"github.com/opscast/opscast/internal/kit/kit"
@@ -22,8 +23,9 @@ func TestConfirmCountsThoseWhoHaveEverything(t *testing.T) {
 	t.Parallel()
 	scenes(t, []string{"useAck", "udp-many useAck", "reliable", "udp-many reliable", "reliable keyed", "inprocess reliable"}, func(s *scene) {
 		lonely := s.publisher(0, nil)
+		s.confirmedBy(lonely, 0) // there is nothing to lose yet
 		s.write(lonely, 0, 3, 8)
-		s.confirmedBy(lonely, 0)
+		s.fails(errorOf(lonely.Confirm(s.ctx)), ops.ErrUnconfirmed, "nobody")
 		s.ok(lonely.Close())
 
 		// Nobody reads until the end: answering takes no polling.
@@ -54,6 +56,63 @@ func TestAPassiveSubscriberIsNotWaitedFor(t *testing.T) {
 	s.write(pub, 0, 5, 8)
 	s.confirmedBy(pub, 1)
 	s.read(passive, 0, 5, 8)
+}
+
+func TestAWatcherDoesNotPassForAConfirmation(t *testing.T) {
+	t.Parallel()
+	s := newScene(t, "reliable")
+	watcher, pub := s.subscriber(&ops.SubscriberOptions{Passive: true}), s.publisher(0, nil)
+	s.write(pub, 0, 5, 8)
+	s.read(watcher, 0, 5, 8)
+	s.fails(errorOf(pub.Confirm(s.ctx)), ops.ErrUnconfirmed, "nobody")
+
+	s.subscriber(nil)
+	s.ok(pub.WaitForSubscribers(s.ctx, 1))
+	s.write(pub, 5, 6, 8)
+	s.confirmedBy(pub, 1)
+}
+
+func TestAReliablePublisherWaitsForAnExpectedSubscriber(t *testing.T) {
+	t.Parallel()
+	s := newScene(t, "reliable")
+	name := strings.Repeat("n", 255)
+	s.subscriber(&ops.SubscriberOptions{Name: "logger"})
+	pub := s.publisher(1, &ops.PublisherOptions{Expect: []string{name}})
+	for n := range 2 {
+		s.fails(pub.Write(s.briefly(), blob(9, 8)), context.DeadlineExceeded, name)
+		written := s.background(func() error { return pub.Write(s.ctx, blob(n, 8)) })
+		expected := s.subscriber(&ops.SubscriberOptions{Name: name})
+		s.ok(written())
+		s.confirmedBy(pub, 2)
+		s.read(expected, n, n+1, 8)
+		s.ok(expected.Close())
+		s.until("it has left", func() bool { return pub.Stats().Subscribers == 1 })
+	}
+	s.ok(pub.Close())
+
+	plain := newScene(t, "classic")
+	_, err := ops.NewPublisher[*kit.Blob](plain.join(), mainTopic, &ops.PublisherOptions{Expect: []string{name}})
+	s.fails(err, nil, "reliable or has useAck")
+}
+
+func TestAnExpectedSubscriberThatLeavesWithoutASampleIsNamed(t *testing.T) {
+	t.Parallel()
+	for name, end := range map[string]func(*scene, blobPublisher) error{
+		"Confirm": func(s *scene, pub blobPublisher) error { return errorOf(pub.Confirm(s.ctx)) },
+		"Close":   func(_ *scene, pub blobPublisher) error { return pub.Close() },
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := newScene(t, "udp reliable")
+			sub, tap := s.subscriber(&ops.SubscriberOptions{Name: "car"}), s.tap()
+			tap.forward(sub.Addr(), func(d []byte) bool { return !isDataFrame(d) })
+			opts := tap.options("")
+			opts.Expect = []string{"car"}
+			pub := s.publisher(1, opts)
+			s.write(pub, 0, 1, 8)
+			s.ok(sub.Close())
+			s.fails(end(s, pub), ops.ErrUnconfirmed, `"car"`)
+		})
+	}
 }
 
 func TestASampleIsResentUntilAnExpectedSubscriberHasIt(t *testing.T) {

@@ -274,7 +274,7 @@ func TestCapturedAcksReachAPublisher(t *testing.T) {
 	confirmed := func(want int) func() bool {
 		return func() bool {
 			n, err := pub.Confirm(t.Context())
-			return n == want && err == nil
+			return n == want && errors.Is(err, ops.ErrUnconfirmed) == (want == 0)
 		}
 	}
 	captureUntil(t, "the sample is confirmed", confirmed(1))

@@ -42,8 +42,13 @@ var (
 	ErrClosed = errors.New("ops: closed")
 	// ErrTooLarge is wrapped by the error of a write over sampleMaxSize.
 	ErrTooLarge = classic.ErrTooLarge
+	// ErrSendFailed is wrapped when the network refused samples, as it does while
+	// a link is down. They are counted and logged, and the publisher still works.
+	ErrSendFailed = errors.New("send failed")
 	// ErrUnconfirmed is wrapped when a subscriber did not confirm a sample.
-	ErrUnconfirmed = errors.New("not confirmed by every subscriber")
+	ErrUnconfirmed = errors.New("not confirmed")
 	// ErrRejected is wrapped by the error of a call that the server refused.
 	ErrRejected = errors.New("request rejected")
+	// ErrNoReply is what a [Handler] returns to leave a request unanswered.
+	ErrNoReply = errors.New("no reply")
 )

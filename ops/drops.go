@@ -38,8 +38,11 @@ const (
 	DropOverLimit  Reason = "over_limit"  // too many peers or keys
 )
 
-// DropSubscriber counts subscribers that a publisher stopped waiting for.
-const DropSubscriber Reason = "subscriber"
+// Reasons that count peers.
+const (
+	DropSubscriber Reason = "subscriber" // see SubscriberDropped
+	DropPublisher  Reason = "publisher"  // see PublisherSilent
+)
 
 // routine reports whether drops for this reason are part of normal work.
 func (r Reason) routine() bool { return r == DropFiltered || r == DropOtherTopic || r == DropRepeat }

@@ -2,6 +2,7 @@ package ops
 
 import (
 	"context"
+	"fmt"
 	"time"
 
 	"github.com/opscast/opscast/transport"
@@ -21,6 +22,8 @@ func (w *writer) transmit(packets []transport.Packet, datagrams, bytes int) erro
 	err := w.conn.Send(packets)
 	if err == nil {
 		w.bytes += uint64(bytes)
+	} else {
+		err = fmt.Errorf("%w: %w", ErrSendFailed, err)
 	}
 	w.pacer.Sent(w.p.now(), datagrams, bytes)
 	w.due = w.pacer.Due()

@@ -3,6 +3,7 @@ package ops
 import (
 	"context"
 	"errors"
+	"fmt"
 	"net/netip"
 	"time"
 )
@@ -20,7 +21,7 @@ type PublisherOptions struct {
 	// refuse a damaged or mismatched sample, so that the bytes are exactly
 	// those of stock OPS.
 	NoStamps bool
-	// CountPassive makes [Publisher.WaitForSubscribers] count passive
+	// CountPassive makes WaitForSubscribers and Confirm count passive
 	// subscribers, such as a monitor or a recorder, too.
 	CountPassive bool
 
@@ -33,8 +34,9 @@ type PublisherOptions struct {
 	// HistoryBytes bounds the memory of a topic's history. Past it the oldest
 	// samples go, with a warning. The default holds 100,000 samples of 200 bytes.
 	HistoryBytes int
-	// Expect names subscribers that must acknowledge each sample of a topic
-	// with useAck, even if they have not been heard from.
+	// Expect holds the names of subscribers that must get every sample of a
+	// topic that is reliable or has useAck. Write waits while one is absent, and
+	// Confirm and Close fail if one lacks a sample.
 	Expect []string
 }
 
@@ -66,8 +68,8 @@ func newPublisher[T Data](p *Participant, t *topic, opts PublisherOptions) (*Pub
 // keeps nor changes it.
 //
 // A lone sample is sent before Write returns. Those of a burst are batched, and
-// then nil means queued. If sending a batch fails, the next Write returns that
-// error and does not take its own sample; so do Flush and Close.
+// then nil means queued. If sending a batch fails, the next Write returns
+// [ErrSendFailed] and does not take its own sample; so do Flush and Close.
 //
 // Write waits, until ctx ends, where going faster would cost samples: for the
 // slowest subscriber of a reliable topic, for the last sample's acknowledgement
@@ -120,14 +122,17 @@ func (pub *Publisher[T]) Flush(ctx context.Context) error {
 	return pub.w.locked(func() error { return pub.w.drain(ctx) })
 }
 
-// Confirm waits until the subscribers have everything written so far, and
-// returns how many of them do. With nobody listening that is 0, and no error.
-// If one that should have confirmed did not, the error wraps [ErrUnconfirmed].
+// Confirm waits until the subscribers have everything written since they joined,
+// and returns how many of them do. If that is none, or one that should have
+// confirmed did not, the error wraps [ErrUnconfirmed].
 //
 // The topic must be reliable, or have useAck.
 func (pub *Publisher[T]) Confirm(ctx context.Context) (subscribers int, err error) {
 	err = pub.w.locked(func() error {
-		subscribers, err = pub.w.out.confirm(ctx)
+		written := pub.w.added > 0
+		if subscribers, err = pub.w.out.confirm(ctx); err == nil && subscribers == 0 && written {
+			return fmt.Errorf("%w: nobody is listening", ErrUnconfirmed)
+		}
 		return err
 	})
 	return subscribers, err

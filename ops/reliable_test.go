@@ -134,6 +134,25 @@ func TestAKilledSubscriberOfAReliableTopicExpires(t *testing.T) {
 	s.ok(pub.Close())
 }
 
+func TestAKilledWatcherFailsNoConfirmation(t *testing.T) {
+	t.Parallel()
+	s := newScene(t, "udp reliable")
+	watcher, tap := s.subscriber(&ops.SubscriberOptions{Passive: true}), s.tap()
+	var killed atomic.Bool
+	tap.forward(watcher.Addr(), func([]byte) bool { return !killed.Load() })
+	opts := tap.options("")
+	opts.StallTimeout, opts.CountPassive = time.Second, true
+	pub := s.publisher(1, opts)
+	s.write(pub, 0, 1, 8)
+	s.confirmedBy(pub, 1)
+	killed.Store(true)
+	s.event(pub.Events(), ops.SubscriberDropped)
+	s.confirmedBy(pub, 1)
+
+	s.event(watcher.Events(), ops.PublisherSilent)
+	s.until("the silence is counted", func() bool { return watcher.Stats().Drops[ops.DropPublisher] == 1 })
+}
+
 func TestFeedbackFindsItsWayInEveryStartOrder(t *testing.T) {
 	t.Parallel()
 	for before := range 4 {

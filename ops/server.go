@@ -26,9 +26,6 @@ type ServerOptions struct {
 	Direct bool
 }
 
-// ErrNoReply is what a [Handler] returns to leave a request unanswered.
-var ErrNoReply = errors.New("no reply")
-
 // A Handler answers one request. An error is sent as a refusal, with its text.
 type Handler[Req Request, Rep Reply] func(ctx context.Context, request Sample[Req]) (Rep, error)
 

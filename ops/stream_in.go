@@ -16,6 +16,8 @@ import (
 
 const maxLentBuffers = 16
 
+var errPublisherSilent = errors.New("it no longer answers, and its last samples may be lost")
+
 // streamIn is the part of an inbox that takes frames. The inbox's lock guards it.
 type streamIn struct {
 	in       *inbox
@@ -237,6 +239,7 @@ func (s *streamIn) event(e stream.Event) {
 		s.in.drops.add(DropSubscriber, 1, e.Addr, errors.New(e.Kind.String()))
 	case stream.SenderSilent:
 		s.in.events.send(Event{Kind: PublisherSilent, Addr: e.Addr})
+		s.in.drops.add(DropPublisher, 1, e.Addr, errPublisherSilent)
 	case stream.OtherDelivery:
 		s.mix(e.Addr)
 	case stream.Unanswered:

@@ -2,8 +2,6 @@ package ops
 
 import (
 	"context"
-	"errors"
-	"fmt"
 	"math"
 	"net/netip"
 	"sync/atomic"
@@ -27,7 +25,7 @@ type streamOut struct {
 	greet   atomic.Bool // discovery has seen a new subscriber
 	batch   int         // bytes that are worth a send
 	refused bool        // the sender had no room for the last sample
-	dropped uint64      // members, at the last confirm
+	roll    roll
 
 	header  *codec.Header
 	head    []byte
@@ -47,6 +45,9 @@ func (w *writer) startStream() error {
 	}
 	if t.MaxRate > 0 {
 		o.batch = int(min(max(t.MaxRate/100, 1), maxBatch)) // what is queued adds 10 ms at most
+	}
+	if t.reliable() {
+		o.roll.expect(w.opts.Expect)
 	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
@@ -279,47 +280,23 @@ func (o *streamOut) handle(packets []transport.Packet) {
 func (o *streamOut) event(e stream.Event) {
 	w := o.w
 	switch e.Kind {
+	case stream.Joined:
+		o.roll.count(e.Name, 1)
+	case stream.Left:
+		o.roll.count(e.Name, -1)
 	case stream.DroppedSilent, stream.DroppedStalled, stream.DroppedLagging:
+		o.roll.count(e.Name, -1)
 		w.dropSubscriber(e.Name, e.Addr, e.Kind.String())
 	case stream.HistoryFull:
 		w.p.log.Warn("ops: history is full, so its oldest samples give way; see PublisherOptions.HistoryBytes", "topic", w.topic.Name)
 	}
 }
 
-func (o *streamOut) blocked() bool { return o.refused || o.sender.Pending() >= o.batch }
+func (o *streamOut) blocked() bool {
+	return o.refused || o.sender.Pending() >= o.batch || o.roll.absent != ""
+}
 
 func (o *streamOut) unsent() bool { return o.sender.Pending() > 0 }
-
-func (o *streamOut) confirm(ctx context.Context) (have int, err error) {
-	if !o.w.topic.reliable() {
-		return 0, errNoConfirmations
-	}
-	written := o.sender.Stats().Samples
-	o.sender.RequestAcks()
-	err = o.w.until(ctx, func() (settled bool) {
-		have, settled = o.sender.Confirmed(written)
-		return settled
-	})
-	if dropped := o.sender.Stats().MembersDropped; err == nil && dropped > o.dropped {
-		err = fmt.Errorf("%w: %d dropped as dead, stalled or lagging", ErrUnconfirmed, dropped-o.dropped)
-		o.dropped = dropped
-	}
-	return have, err
-}
-
-func (o *streamOut) finish(ctx context.Context) error {
-	w := o.w
-	o.sender.Close(w.p.now(), closeLimit)
-	err := w.until(ctx, o.sender.Done)
-	if _, settled := o.sender.Confirmed(o.sender.Stats().Samples); settled && !o.unsent() && errors.Is(err, context.Canceled) {
-		err = nil
-	}
-	if !o.sender.Done() {
-		o.sender.Close(w.p.now(), 0)
-		_ = w.send(ctx, true) // the goodbye is a courtesy
-	}
-	return err
-}
 
 func (o *streamOut) describe(s *PublisherStats) {
 	counts := o.sender.Stats()

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net/netip"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -81,6 +82,9 @@ type writer struct {
 func (p *Participant) newWriter(t *topic, class *codec.Type, opts PublisherOptions) (*writer, error) {
 	if len(opts.Name) > maxName {
 		return nil, fmt.Errorf("the publisher's name is over %d bytes", maxName)
+	}
+	if len(opts.Expect) > 0 && (!t.reliable() && !t.acked() || slices.Contains(opts.Expect, "")) {
+		return nil, errors.New("PublisherOptions.Expect needs names, and a topic that is reliable or has useAck")
 	}
 	w := &writer{p: p, topic: t, class: class, opts: opts, events: make(eventChannel, endpointEvents)}
 	w.drops.init(p, t.Name)
@@ -172,7 +176,9 @@ func (w *writer) admit(ctx context.Context) error {
 		case w.err != nil:
 			return w.takeError()
 		case w.sending || w.out.blocked():
-			err = w.wait(ctx, changed)
+			if err = w.wait(ctx, changed); err != nil && w.stream != nil && w.stream.roll.absent != "" {
+				err = fmt.Errorf("waiting for subscriber %q: %w", w.stream.roll.absent, err)
+			}
 		case w.due > now:
 			err = w.sleep(ctx, w.due-now, changed)
 		case w.clientsBehind():

@@ -3,6 +3,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log"
 
@@ -49,9 +50,10 @@ func send(ctx context.Context, pub *ops.Publisher[*weather.Reading], celsius flo
 		return err
 	}
 	n, err := pub.Confirm(ctx)
-	if err != nil {
-		return err
+	if errors.Is(err, ops.ErrUnconfirmed) {
+		fmt.Printf("%v °C: %v\n", celsius, err)
+		return nil
 	}
 	fmt.Printf("%v °C was confirmed by %d\n", celsius, n)
-	return nil
+	return err
 }

@@ -86,11 +86,8 @@ func (p *pub) confirm(limit time.Duration) (have int) {
 	p.w.t.Helper()
 	p.RequestAcks()
 	p.step()
-	p.w.await("confirmation", limit, func() (settled bool) {
-		have, settled = p.Confirmed(p.total())
-		return settled
-	})
-	return have
+	p.w.await("confirmation", limit, func() bool { return p.Settled(p.total()) })
+	return len(p.Confirmations(p.total()))
 }
 
 func (p *pub) close(linger time.Duration) {

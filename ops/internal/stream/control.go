@@ -6,7 +6,7 @@ import (
 )
 
 const (
-	maxName = 128
+	maxName = 255
 	// maxGaps keeps a status within the smallest MTU of IPv6.
 	maxGaps = 128
 )

@@ -2,9 +2,6 @@ package stream
 
 import "github.com/opscast/opscast/ops/internal/record"
 
-// maxQuickBody is the longest body whose record has a prefix of two bytes.
-const maxQuickBody = 1<<13 - 1
-
 // An openFrame is the frame that is being filled.
 type openFrame struct {
 	datagram []byte // nil if there is none
@@ -26,19 +23,13 @@ func (s *Sender) Append(head, body, key []byte) bool {
 	o, n := &s.filling, len(body)
 	room := o.payload[o.used:]
 	switch {
-	case len(head) == 0 || &head[0] != o.head || len(head) != o.headLen || n > maxQuickBody || n+2 > len(room):
-		if s.backlog >= s.maxBacklog {
-			return false
-		}
-		s.appendWithHead(head, body)
-	case n < 0x40:
-		room[0] = byte(n << 1)
-		o.used += 1 + copy(room[1:], body)
-		s.samples++
+	case len(head) > 0 && &head[0] == o.head && len(head) == o.headLen && n <= record.MaxShort && record.ShortPrefix+n <= len(room):
+		record.PutShortPrefix(room, n)
+		s.Commit(1, record.ShortPrefix+copy(room[record.ShortPrefix:], body))
+	case s.backlog >= s.maxBacklog:
+		return false
 	default:
-		room[0], room[1] = byte(n<<1)|0x80, byte(n>>6)
-		o.used += 2 + copy(room[2:], body)
-		s.samples++
+		s.appendWithHead(head, body)
 	}
 	if s.history != nil {
 		s.history.add(s.samples-1, head, body, key)

@@ -13,7 +13,7 @@ func TestEverySizeAroundFrameEnds(t *testing.T) {
 	for size := range 3 * MinFrameSize {
 		p.write(3, size, size)
 	}
-	for _, size := range []int{maxQuickBody, maxQuickBody + 1, LargeRecord - 20, LargeRecord} {
+	for _, size := range []int{record.MaxShort, record.MaxShort + 1, LargeRecord - 20, LargeRecord} {
 		p.SetFrameSize(MaxFrameSize)
 		p.write(3, size, 0)
 	}

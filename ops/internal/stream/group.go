@@ -2,6 +2,7 @@ package stream
 
 import (
 	"math"
+	"slices"
 	"time"
 )
 
@@ -116,28 +117,28 @@ func (s *Sender) windowOf(m *member) (edge, width int64) {
 // flight is the cost that may be on its way to m.
 func (m *member) flight() int64 { return min(m.socket, m.congestion.window) }
 
-// Confirmed reports how many receivers have confirmed the last of the first n
-// samples, and whether there is nobody left to wait for. Look again after each
-// Poll.
-func (s *Sender) Confirmed(n uint64) (have int, settled bool) {
+// Settled reports whether there is nobody left to wait for, to confirm the first
+// n samples. Look again after each Poll.
+func (s *Sender) Settled(n uint64) bool {
 	g := &s.group
-	settled = s.log.at(s.sent).whole() >= n && s.now >= s.retention.graceEnd &&
-		(len(g.members) > 0 || s.now >= s.retention.joinsBy)
-	for _, m := range g.members {
-		if m.confirms(n) {
-			have++
-		}
-		settled = settled && (!m.reliable || m.excused || m.has.to >= n)
-	}
-	for _, m := range g.former {
-		if m.confirms(n) && g.byID[m.id] == m {
-			have++
-		}
-	}
-	return have, settled
+	return s.log.at(s.sent).whole() >= n && s.now >= s.retention.graceEnd &&
+		(len(g.members) > 0 || s.now >= s.retention.joinsBy) &&
+		!slices.ContainsFunc(g.members, func(m *member) bool { return m.reliable && !m.excused && m.has.to < n })
 }
 
-func (m *member) confirms(n uint64) bool { return m.has.from < n && n <= m.has.to }
+// Confirmations lists the receivers, former members too, that have confirmed the
+// last of the first n samples.
+func (s *Sender) Confirmations(n uint64) (list []Confirmation) {
+	g := &s.group
+	for _, members := range [...][]*member{g.members, g.former} {
+		for _, m := range members {
+			if m.has.from < n && n <= m.has.to && g.byID[m.id] == m {
+				list = append(list, Confirmation{Name: m.name, Passive: m.passive, From: m.has.from})
+			}
+		}
+	}
+	return list
+}
 
 // Members lists the reliable receivers, in the order in which they joined.
 func (s *Sender) Members() []Member {

@@ -224,7 +224,7 @@ func (s *Sender) retire(m *member, reason EventKind) {
 		s.reply(reply{kind: kindDismiss, target: m.id, to: m.addr, dismissal: dismissal{m.welcome.token, reason}})
 	}
 	if m.reliable {
-		if reason != Left {
+		if reason != Left && !m.passive {
 			s.counters.MembersDropped++
 		}
 		s.tell(m.event(reason))

@@ -139,7 +139,7 @@ func TestLastSampleHeartbeatAndRequestAreLost(t *testing.T) {
 		p.close(time.Second)
 		s.expect(p, 100*ms, 1, 0)
 		w.await("goodbye", time.Second, func() bool { return s.saw(Left) == 1 })
-		if have, _ := p.Confirmed(1); have != 1 {
+		if have := len(p.Confirmations(1)); have != 1 {
 			t.Errorf("joined %v: confirmed by %d", joined, have)
 		}
 	}
@@ -414,7 +414,7 @@ func TestCloseIsBoundedAndTheRestIsReportedLost(t *testing.T) {
 	if took := w.await("the goodbye", time.Second, p.Done); took != time.Second {
 		t.Errorf("it lingered for %v", took)
 	}
-	if _, settled := p.Confirmed(100); settled {
+	if p.Settled(100) {
 		t.Error("all is said to be confirmed")
 	}
 	w.run(time.Second)

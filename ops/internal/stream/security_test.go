@@ -90,6 +90,10 @@ func TestReplayDeliversNothing(t *testing.T) {
 			if fresh.Stats().Samples+fresh.Stats().Lost != 0 || old.Stats().Samples != 10 || old.Stats().Drops.Duplicate == 0 {
 				t.Errorf("reliable %v, sender lives %v: %+v and %+v", reliable, senderLives, fresh.Stats(), old.Stats())
 			}
+			// A subscriber that was suspended through a real session sees the same.
+			if fresh.saw(SenderSilent) == 0 && !senderLives {
+				t.Errorf("reliable %v: the samples were discarded with no report", reliable)
+			}
 			if fresh.hold.used != 0 {
 				t.Errorf("%d bytes are still held", fresh.hold.used)
 			}

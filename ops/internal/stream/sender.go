@@ -45,7 +45,7 @@ type Sender struct {
 	transfers []*transfer
 
 	now      time.Duration // of the last Poll
-	watched  bool          // the caller is waiting for Confirmed to settle
+	watched  bool          // the caller is waiting for Settled
 	closeBy  time.Duration
 	done     bool
 	counters SenderStats
@@ -91,7 +91,7 @@ func (s *Sender) Pending() int { return s.backlog + s.filling.used }
 func (s *Sender) Flush() { s.flush = s.filling.used > 0 }
 
 // RequestAcks flushes, and asks members to confirm as soon as all is sent. Call
-// it before waiting on Confirmed.
+// it before waiting on Settled.
 func (s *Sender) RequestAcks() {
 	s.Flush()
 	s.beat.requested, s.watched = true, true
@@ -131,7 +131,7 @@ func (s *Sender) Close(now, linger time.Duration) {
 	s.closeBy = min(s.closeBy, now+min(linger, maxNumber))
 }
 
-// Done reports that Poll has returned the goodbye. Pending and Confirmed then
+// Done reports that Poll has returned the goodbye. Pending and Settled then
 // say what was left.
 func (s *Sender) Done() bool { return s.done }
 
@@ -245,8 +245,7 @@ func (s *Sender) worthWaiting(room int64) bool {
 
 // finished reports whether a closing Sender has nothing left to wait for.
 func (s *Sender) finished(now time.Duration) bool {
-	_, settled := s.Confirmed(s.samples)
-	return s.samples == 0 || settled && !s.group.joining && now >= s.quietAt()
+	return s.samples == 0 || s.Settled(s.samples) && !s.group.joining && now >= s.quietAt()
 }
 
 // quietAt is when a receiver that was ready for the last frame should have joined.

@@ -328,6 +328,7 @@ func (r *Receiver) end(src *source) {
 	if src.wantsHistory && src.started && src.saidGoodbye {
 		src.wantsHistory, src.owed = false, min(src.owed, src.nextID)
 	}
+	unvouched := !src.started && src.held.len() > 0
 	src.state, src.timers = ended, noTimers()
 	if src.flowing() {
 		src.floor = src.high
@@ -336,7 +337,7 @@ func (r *Receiver) end(src *source) {
 	}
 	if src.started && src.saidGoodbye {
 		r.tell(src.event(Left))
-	} else if src.started {
+	} else if src.started || unvouched {
 		r.tell(src.event(SenderSilent))
 	}
 }

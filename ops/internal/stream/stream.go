@@ -84,7 +84,7 @@ type SenderConfig struct {
 // ReceiverConfig describes a Receiver.
 type ReceiverConfig struct {
 	Config
-	// Name is what senders call this receiver. It is cut to 128 bytes.
+	// Name is what senders call this receiver. It is cut to 255 bytes.
 	Name string
 	// Passive keeps this receiver from ever holding a sender back.
 	Passive bool
@@ -175,6 +175,14 @@ type Member struct {
 	Progress uint64
 }
 
+// A Confirmation is a receiver's word that it has a Sender's samples.
+type Confirmation struct {
+	Name    string
+	Passive bool
+	// From is the first of those that it has with no gap.
+	From uint64
+}
+
 // Drops counts discarded datagrams by reason.
 type Drops struct {
 	Malformed uint64 // not of this protocol and version, or impossible
@@ -198,7 +206,8 @@ type SenderStats struct {
 	Repairs, RepairsDeferred uint64
 	// Slowdowns counts reactions to sustained loss.
 	Slowdowns uint64
-	// MembersDropped counts members dropped as silent, stalled or lagging.
+	// MembersDropped counts members dropped as silent, stalled or lagging,
+	// but not passive ones.
 	MembersDropped uint64
 	// HistoryEvicted counts samples that HistoryBytes pushed out of history.
 	HistoryEvicted uint64
