@@ -38,6 +38,7 @@ type Disk interface {
 type Broker struct {
 	disk    Disk
 	warn    *Warner
+	budgets *budgets
 	changed chan struct{} // wakes the committer
 	stop    chan struct{}
 	stopped chan struct{}
@@ -49,6 +50,7 @@ type Broker struct {
 	batch   uint64 // the last that is on disk
 	failure error
 	conns   map[*conn]bool // nil once it is closing
+	direct  *[]*conn       // set while a reader collects the connections that it will write to
 	limits  engine.Limits
 }
 
@@ -58,7 +60,7 @@ func New(ctx context.Context, disk Disk, policy engine.Policy, log *slog.Logger)
 	if err != nil {
 		return nil, err
 	}
-	b := &Broker{disk: disk, warn: NewWarner(log), conns: map[*conn]bool{}, limits: policy.Limits,
+	b := &Broker{disk: disk, warn: newWarner(log), budgets: newBudgets(), conns: map[*conn]bool{}, limits: policy.Limits,
 		changed: make(chan struct{}, 1), stop: make(chan struct{}), stopped: make(chan struct{})}
 	b.stored.L = &b.mu
 	b.engine = engine.New(policy, state, time.Now(), func(why engine.Drop, who, detail string) {
@@ -142,15 +144,23 @@ func (b *Broker) Do(f func(*engine.Engine)) {
 
 // add is Do for what may add to the disk's backlog. If it did, and the disk is far behind, add waits.
 func (b *Broker) add(f func(*engine.Engine)) {
-	var behind bool
+	if b.change(f) {
+		b.awaitDisk()
+	}
+}
+
+// change is add for those who wait by themselves.
+func (b *Broker) change(f func(*engine.Engine)) (behind bool) {
 	b.Do(func(e *engine.Engine) {
 		before := e.Backlog()
 		f(e)
 		behind = e.Backlog() > max(before, maxBacklog)
 	})
-	if behind {
-		_ = b.await(func() bool { return b.engine.Backlog() <= maxBacklog }) // Run reports a failure
-	}
+	return behind
+}
+
+func (b *Broker) awaitDisk() {
+	_ = b.await(func() bool { return b.engine.Backlog() <= maxBacklog }) // Run reports a failure
 }
 
 func (b *Broker) await(done func() bool) error {

@@ -30,7 +30,7 @@ func connect(t *testing.T, keepAlive uint16) (net.Conn, heldDisk, chan error) {
 	go func() { ran <- b.Run() }()
 	t.Cleanup(b.Close)
 	near, far := net.Pipe()
-	go b.Serve(far, func(context.Context, *packet.Login) (Grant, *packet.Error) { return Grant{}, nil })
+	go b.serve(far, func(context.Context, *packet.Login) (Grant, *packet.Error) { return Grant{}, nil })
 	send(t, near, packet.Packet{Type: packet.Connect, Login: &packet.Login{Version: packet.V5, KeepAlive: keepAlive}})
 	if p, _ := next(near); p.Type != packet.Connack {
 		t.Fatal(p)

@@ -66,7 +66,7 @@ type Task struct {
 
 // NewTask opens an inbox for a reader. Any earlier reader of that name must have stopped.
 func (b *Broker) NewTask(opts engine.InboxOptions) Task {
-	return Task{opts.Name, b, b.openInbox(opts), &Progress{}, NewWarner(b.warn.log.With("name", opts.Name))}
+	return Task{opts.Name, b, b.openInbox(opts), &Progress{}, newWarner(b.warn.log.With("name", opts.Name))}
 }
 
 // GiveUp counts and reports a message that is not passed on.
@@ -97,8 +97,7 @@ type Warner struct {
 	last map[string]time.Time
 }
 
-// NewWarner returns a Warner.
-func NewWarner(log *slog.Logger) *Warner { return &Warner{log: log, last: map[string]time.Time{}} }
+func newWarner(log *slog.Logger) *Warner { return &Warner{log: log, last: map[string]time.Time{}} }
 
 // Warn is slog's. The message tells the kind, so it must be one of a fixed few.
 func (w *Warner) Warn(message string, args ...any) {

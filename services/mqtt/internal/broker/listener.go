@@ -70,26 +70,18 @@ func (l *Listener) ServeTCP() {
 			return
 		}
 		if config := l.door.Load().TLS; config != nil {
-			go l.serveTLS(tls.Server(c, config))
-		} else {
-			go l.serve(c, nil)
+			c = tls.Server(c, config)
 		}
+		go l.serve(c, nil)
 	}
 }
 
-func (l *Listener) serveTLS(c *tls.Conn) {
-	ctx, cancel := context.WithTimeout(context.Background(), loginTimeout)
-	defer cancel()
-	if err := c.HandshakeContext(ctx); err != nil {
-		l.b.warn.Warn("a TLS handshake failed", "client", c.RemoteAddr(), "error", err)
-		_ = c.Close()
-		return
-	}
-	l.serve(c, new(c.ConnectionState()))
-}
-
+// serve is given the state of any TLS that lies under a WebSocket.
 func (l *Listener) serve(c net.Conn, secure *tls.ConnectionState) {
-	l.b.Serve(c, func(ctx context.Context, login *packet.Login) (Grant, *packet.Error) {
+	l.b.serve(c, func(ctx context.Context, login *packet.Login) (Grant, *packet.Error) {
+		if c, ok := c.(*tls.Conn); ok {
+			secure = new(c.ConnectionState())
+		}
 		return l.door.Load().Authenticate(ctx, login, secure)
 	})
 }

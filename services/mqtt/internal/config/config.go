@@ -18,9 +18,9 @@ import (
 
 	"github.com/opscast/opscast/services/mqtt/internal/access"
 	"github.com/opscast/opscast/services/mqtt/internal/bridge"
+	"github.com/opscast/opscast/services/mqtt/internal/broker"
 	"github.com/opscast/opscast/services/mqtt/internal/engine"
 	"github.com/opscast/opscast/services/mqtt/internal/gateway"
-	"github.com/opscast/opscast/services/mqtt/internal/packet"
 	"github.com/opscast/opscast/services/mqtt/internal/rules"
 	"github.com/opscast/opscast/services/mqtt/internal/webhook"
 )
@@ -126,7 +126,7 @@ func checkLimits(limits engine.Limits) error {
 		case "Inflight":
 			most = math.MaxUint16
 		case "PacketBytes":
-			least, most = 128, packet.MaxSize/2
+			least, most = 128, broker.MaxPacket
 		case "Connections":
 			most = 10_000_000
 		}

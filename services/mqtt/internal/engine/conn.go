@@ -19,7 +19,7 @@ const (
 	// highWater is how much output a connection holds before messages wait in its session's queue.
 	highWater = 64 << 10
 	// maxUnread is how many bytes of answers a client may leave unread.
-	maxUnread  = 8 << 20
+	maxUnread  = 1 << 20
 	maxBuffers = 256
 	maxAliases = 64
 	maxDetail  = 300
@@ -43,8 +43,8 @@ type Conn struct {
 	info    ConnInfo
 
 	// A large payload is not copied for each subscriber. It waits in ahead, after the output before it.
-	ahead   [][]byte
-	lent    bool // Take last returned part of ahead, which must not be written to
+	ahead   []piece
+	lent    piece // the part of ahead that Take last returned, which must not be written to
 	out     []byte
 	answers int    // the bytes in out that are not messages
 	gate    uint64 // the batch that must be stored before out is sent
@@ -58,6 +58,19 @@ type Conn struct {
 	aliasesIn     map[uint32]string
 	aliasesOut    map[string]uint32
 	aliasLimit    int
+}
+
+// A piece is output, with the message whose payload it is, if it is one.
+type piece struct {
+	bytes   []byte
+	message *Message
+}
+
+func (e *Engine) release(p *piece) {
+	if p.message != nil {
+		e.use(p.message, -1)
+		p.message = nil
+	}
 }
 
 // Accept returns a new connection. The engine calls wake when there is something to Take.
@@ -74,12 +87,13 @@ func (c *Conn) Patience() time.Duration { return seconds(uint32(c.info.KeepAlive
 // Take returns the bytes to send next, and the batch of changes that must be stored first.
 // It takes back the bytes that it returned before, which have been sent.
 func (c *Conn) Take(sent []byte) (out []byte, gate uint64) {
-	if e := c.e; !c.lent && cap(sent) > 0 && cap(sent) <= 2*highWater && len(e.buffers) < maxBuffers {
+	if e := c.e; c.lent.bytes == nil && cap(sent) > 0 && cap(sent) <= 2*highWater && len(e.buffers) < maxBuffers {
 		e.buffers = append(e.buffers, sent[:0])
 	}
+	c.e.release(&c.lent)
 	c.pump()
-	if c.lent = len(c.ahead) > 0; c.lent {
-		out = c.ahead[0]
+	if c.lent = (piece{}); len(c.ahead) > 0 {
+		c.lent, out = c.ahead[0], c.ahead[0].bytes
 		c.ahead = slices.Delete(c.ahead, 0, 1)
 	} else {
 		out, c.out, c.answers = c.out, nil, 0
@@ -104,7 +118,7 @@ func (c *Conn) write(p *packet.Packet) bool {
 		c.answers += len(c.out) - start
 	}
 	if len(p.Payload) > highWater {
-		c.ahead, c.out, c.answers = append(c.ahead, c.out, p.Payload), nil, 0
+		c.ahead, c.out, c.answers = append(c.ahead, piece{bytes: c.out}, piece{bytes: p.Payload}), nil, 0
 	} else {
 		c.out = append(c.out, p.Payload...)
 	}
@@ -159,6 +173,10 @@ func (c *Conn) Close(cause *packet.Error) {
 func (c *Conn) leave(why string) {
 	e, s := c.e, c.session
 	c.phase, c.session = closed, nil
+	e.release(&c.lent)
+	for i := range c.ahead {
+		e.release(&c.ahead[i])
+	}
 	c.wake()
 	if s == nil {
 		return

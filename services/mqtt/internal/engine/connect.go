@@ -50,7 +50,9 @@ func (c *Conn) connect(p *packet.Packet, user string) *packet.Error {
 	s.Client, s.Expiry, s.Left, s.Will, s.conn = who, expiry, time.Time{}, nil, c
 	if login.Will != nil {
 		s.Will = new(*login.Will)
-		s.Will.Payload = bytes.Clone(s.Will.Payload)
+		if s.Will.Payload = bytes.Clone(s.Will.Payload); s.key == 0 {
+			s.key, s.willOnly = e.journal.newKey(), true
+		}
 	}
 	e.saveSession(s)
 	c.phase, c.session = open, s

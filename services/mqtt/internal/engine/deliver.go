@@ -3,7 +3,7 @@ package engine
 import "github.com/opscast/opscast/services/mqtt/internal/packet"
 
 // fairShare is what a session may queue even when all queues together are at their limit,
-// so that stalled clients cannot starve the ones that keep up.
+// so that stalled clients cannot starve the ones that keep up. That adds at most a quarter to the limit.
 const fairShare = 256 << 10
 
 // deliver sends or queues a delivery. It reports false if there was no room.
@@ -13,7 +13,7 @@ func (e *Engine) deliver(s *session, d *delivery) bool {
 		if c == nil {
 			return true
 		}
-		if len(s.queue) == 0 && len(c.owed) == 0 && !c.full() {
+		if len(s.queue) == 0 && len(c.owed) == 0 && !c.full() && len(d.message.Payload) <= highWater {
 			c.writeMessage(d)
 			return true
 		}
@@ -26,7 +26,7 @@ func (e *Engine) deliver(s *session, d *delivery) bool {
 		e.drop(DropQueueFull, s.Client.ID, d.message.Topic)
 		return false
 	}
-	if e.count(s, d.message, +1); s.key != 0 && (d.qos > 0 || s.inbox.StoreAll) {
+	if e.count(s, d.message, +1); s.durable() && (d.qos > 0 || s.inbox.StoreAll) {
 		e.saveDelivery(s, d)
 	}
 	if c != nil && len(s.queue) == 0 && len(c.owed) == 0 && c.ready(d) {
@@ -41,16 +41,25 @@ func (e *Engine) deliver(s *session, d *delivery) bool {
 
 func (e *Engine) hasRoom(s *session, m *Message) bool {
 	limits := &e.policy.Limits
-	return s.held == 0 || s.held < limits.QueueMessages && s.bytes+m.size() <= limits.QueueBytes &&
-		(e.stats.QueuedBytes < limits.AllQueueBytes || s.bytes < fairShare)
+	over := e.stats.QueuedBytes - limits.AllQueueBytes
+	return (s.held == 0 || s.held < limits.QueueMessages && s.bytes+m.size() <= limits.QueueBytes) &&
+		(over < 0 || s.bytes < fairShare && over < limits.AllQueueBytes/4)
 }
 
 func (e *Engine) count(s *session, m *Message, sign int) {
-	size := sign * m.size()
 	s.held += sign
-	s.bytes += size
+	s.bytes += sign * m.size()
 	e.stats.Queued += sign
-	e.stats.QueuedBytes += size
+	e.use(m, sign)
+}
+
+// use counts the memory of a message once, however many wait for it.
+func (e *Engine) use(m *Message, sign int) {
+	before := m.users
+	if m.users += sign; before == 0 || m.users == 0 {
+		e.stats.QueuedBytes += sign * m.size()
+	}
+	e.stats.QueuedBytes += sign * deliveryOverhead
 }
 
 // finish forgets a delivery that has left its session's queue or inflight.
@@ -150,7 +159,10 @@ func (c *Conn) writeMessage(d *delivery) bool {
 		e.drop(DropTooLarge, c.session.Client.ID, m.Topic)
 		return false
 	}
-	e.stats.Sent++
+	if e.stats.Sent++; len(m.Payload) > highWater {
+		c.ahead[len(c.ahead)-1].message = m
+		e.use(m, +1)
+	}
 	return true
 }
 

@@ -14,7 +14,7 @@ import (
 	"github.com/opscast/opscast/services/mqtt/internal/topic"
 )
 
-// Limits bound what clients may cost. docs/mqtt-reference.md describes each.
+// Limits bound what clients may cost. docs/mqtt.md describes each.
 type Limits struct {
 	Connections      int `toml:"connections"`
 	Sessions         int `toml:"sessions"`

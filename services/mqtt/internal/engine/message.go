@@ -21,9 +21,12 @@ type Message struct {
 	Time, Expires time.Time
 	// Path names the inboxes that it came through. None of them gets it again, so there are no loops.
 	Path []string
+	// Quiet has it only retained, as the subscribers of now have had it.
+	Quiet bool `msgpack:"-"`
 
 	id      uint64 // its key in the store, while deliveries there refer to it
 	holders int
+	users   int // the deliveries and outputs that keep it in memory
 }
 
 // messageOverhead is roughly what a message takes in memory, beyond its own bytes.
@@ -36,6 +39,9 @@ func (m *Message) size() int {
 	}
 	return n
 }
+
+// deliveryOverhead is roughly what each delivery adds to that.
+const deliveryOverhead = 128
 
 // Through returns the Path of what an inbox's reader makes from m.
 func (m *Message) Through(inbox string) []string { return append(slices.Clip(m.Path), inbox) }

@@ -28,6 +28,9 @@ func (e *Engine) retain(m *Message) *packet.Error {
 	return nil
 }
 
+// Retained returns a topic's retained message, or nil.
+func (e *Engine) Retained(name string) *Message { return e.retained.Get(name) }
+
 func (e *Engine) keep(m *Message) {
 	e.retained.Put(m.Topic, m)
 	e.stats.Retained++

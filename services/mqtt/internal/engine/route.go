@@ -42,6 +42,9 @@ func (e *Engine) publish(m *Message) (refusal *packet.Error) {
 	if m.Time = e.now; m.Retain {
 		refusal = e.retain(m)
 	}
+	if m.Quiet {
+		return refusal
+	}
 	if taken, refused := e.route(m); refused > 0 && taken == 0 && refusal == nil {
 		return packet.Errorf(packet.QuotaExceeded, "the queue of every subscriber is full")
 	}

@@ -18,6 +18,7 @@ const forever = math.MaxUint32
 type session struct {
 	SessionState
 	key           uint64 // in the store; 0 if it is not stored
+	willOnly      bool   // it ends with its connection, and is stored just so that its will outlasts a crash
 	conn          *Conn
 	inbox         InboxOptions
 	subscriptions map[string]*subscription
@@ -67,6 +68,9 @@ func (e *Engine) addSession(state SessionState, key uint64) *session {
 	e.table(s)[s.Client.ID] = s
 	return s
 }
+
+// durable reports whether what the session holds is stored.
+func (s *session) durable() bool { return s.key != 0 && !s.willOnly }
 
 func (e *Engine) table(s *session) map[string]*session {
 	if s.Inbox {
@@ -124,7 +128,7 @@ func (e *Engine) setReceipt(s *session, id uint16, open bool) {
 	if delete(s.receipts, id); open {
 		s.receipts[id], row = true, &struct{}{}
 	}
-	if s.key != 0 {
+	if s.durable() {
 		put(&e.journal, e.journal.Receipts, Key[uint16]{s.key, id}, row)
 	}
 }

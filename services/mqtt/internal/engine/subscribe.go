@@ -89,7 +89,7 @@ func (c *Conn) onUnsubscribe(p *packet.Packet) {
 }
 
 func (e *Engine) subscribe(s *session, text string, state SubscriptionState) {
-	if e.attach(s, text, state); s.key != 0 {
+	if e.attach(s, text, state); s.durable() {
 		put(&e.journal, e.journal.Subscriptions, Key[string]{s.key, text}, &state)
 	}
 }
@@ -134,7 +134,7 @@ func (e *Engine) unsubscribe(s *session, text string) {
 	if len(r.plain.members) == 0 && len(r.shared) == 0 {
 		e.routes.Delete(r.filter)
 	}
-	if s.key != 0 {
+	if s.durable() {
 		put(&e.journal, e.journal.Subscriptions, Key[string]{s.key, text}, nil)
 	}
 }

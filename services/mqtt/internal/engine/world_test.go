@@ -55,7 +55,7 @@ func (w *world) crash() {
 	loaded := NewState()
 	mergeState(loaded, w.disk)
 	for _, m := range loaded.Messages {
-		m.id, m.holders = 0, 0
+		m.id, m.holders, m.users = 0, 0, 0
 	}
 	w.Engine, w.stored = New(w.policy, loaded, w.now, w.report), 0
 }

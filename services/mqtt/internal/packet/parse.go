@@ -6,25 +6,31 @@ import (
 	"unicode/utf8"
 )
 
+// Size returns the size of the first packet of a stream, or 0 if more bytes are needed to tell.
+func Size(stream []byte) (int, *Error) {
+	if len(stream) < 2 {
+		return 0, nil
+	}
+	switch length, n := binary.Uvarint(stream[1:min(len(stream), 5)]); {
+	case n > 0:
+		return 1 + n + int(length), nil
+	case len(stream) >= 5:
+		return 0, &Error{Malformed, "a length of over four bytes"}
+	}
+	return 0, nil
+}
+
 // Split returns the first packet of a stream, or nil if more bytes are needed.
 // One of over limit bytes is refused as soon as its length is known.
 func Split(stream []byte, limit int) ([]byte, *Error) {
-	if len(stream) < 2 {
-		return nil, nil
-	}
-	length, n := binary.Uvarint(stream[1:min(len(stream), 5)])
-	size := 1 + n + int(length)
-	switch {
-	case n == 0 && len(stream) >= 5:
-		return nil, &Error{Malformed, "a length of over four bytes"}
-	case n == 0:
-		return nil, nil
+	switch size, err := Size(stream); {
 	case size > limit:
 		return nil, Errorf(TooLarge, "%d bytes, and the limit is %d", size, limit)
-	case size > len(stream):
-		return nil, nil
+	case size == 0 || size > len(stream):
+		return nil, err
+	default:
+		return stream[:size], nil
 	}
-	return stream[:size], nil
 }
 
 // Parse overwrites p with a packet from Split. Payloads and the password refer to frame.

@@ -89,7 +89,9 @@ func (c Config) filters() (filters []string, err error) {
 }
 
 // Queue describes the hook's inbox.
-func (h *Hook) Queue() engine.InboxOptions { return engine.InboxOptions{Filters: h.filters} }
+func (h *Hook) Queue() engine.InboxOptions {
+	return engine.InboxOptions{Filters: h.filters, Store: true}
+}
 
 // Run posts events until ctx ends.
 func (h *Hook) Run(ctx context.Context, task broker.Task) {
