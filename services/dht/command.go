@@ -6,11 +6,14 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net"
+	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/opscast/opscast/internal/cli"
 	"github.com/opscast/opscast/ops"
+	"github.com/opscast/opscast/ops/config"
 	"github.com/opscast/opscast/services/dht/internal/bus"
 	"github.com/opscast/opscast/services/dht/internal/crawl"
 )
@@ -23,7 +26,7 @@ func Command() *cobra.Command {
 		Use:   "opsdht",
 		Short: "Count who shares which torrents, over time and by place. It never transfers content.",
 	}
-	root.AddCommand(demoCommand(), serveCommand(), crawlCommand(), &cobra.Command{
+	root.AddCommand(demoCommand(), serveCommand(), crawlCommand(), addCommand(), removeCommand(), forgetCommand(), &cobra.Command{
 		Use: "config", Short: "Print the built-in configuration, to adapt for several hosts", Args: cli.Args(0, 0),
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			_, err := io.WriteString(cmd.OutOrStdout(), bus.Config)
@@ -41,18 +44,40 @@ func (d *domain) addFlags(cmd *cobra.Command) {
 	cmd.Flags().StringVar(&d.ID, "domain", "", "the domain's `ID`, if the file has several")
 }
 
-func (d *domain) join(cmd *cobra.Command) (*ops.Participant, error) {
-	if d.Config != "" {
-		return d.Join(cmd)
-	}
-	if d.ID != "" {
+func (d *domain) load() (*config.Domain, error) {
+	if d.Config == "" && d.ID != "" {
 		return nil, errors.New("--domain needs --config")
+	} else if d.Config == "" {
+		return bus.Domain()
 	}
-	builtIn, err := bus.Domain()
+	file, err := config.Load(d.Config)
 	if err != nil {
 		return nil, err
 	}
-	return ops.JoinDomain(builtIn, &ops.Options{ID: cmd.CommandPath(), Logger: cli.Logger(cmd)})
+	return file.Domain(d.ID)
+}
+
+func (d *domain) join(cmd *cobra.Command) (*ops.Participant, error) {
+	loaded, err := d.load()
+	if err != nil {
+		return nil, err
+	}
+	sightings, err := loaded.Topic(bus.SightingsTopic)
+	if err != nil {
+		return nil, fmt.Errorf("%w; opsdht config prints a file to start from", err)
+	}
+	if sightings.KeyFile == "" && !staysLocal(sightings) {
+		return nil, fmt.Errorf("%s would send peers' addresses over the network as clear text: give its domain a <keyFile>, made by opsctl keygen", d.Config)
+	}
+	return ops.JoinDomain(loaded, &ops.Options{ID: cmd.CommandPath(), Logger: cli.Logger(cmd)})
+}
+
+func staysLocal(t *config.Topic) bool {
+	where := t.Address
+	if t.Transport == config.Multicast {
+		where, _, _ = strings.Cut(t.LocalInterface, "/")
+	}
+	return where == "localhost" || net.ParseIP(where).IsLoopback()
 }
 
 func crawlCommand() *cobra.Command {

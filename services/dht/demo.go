@@ -10,10 +10,12 @@ import (
 	"github.com/opscast/opscast/internal/cli"
 	"github.com/opscast/opscast/ops"
 	"github.com/opscast/opscast/ops/config"
+	"github.com/opscast/opscast/ops/keyfile"
 	"github.com/opscast/opscast/services/dht/internal/bus"
 	"github.com/opscast/opscast/services/dht/internal/crawl"
 	"github.com/opscast/opscast/services/dht/internal/demo"
 	"github.com/opscast/opscast/services/dht/internal/simdht"
+	"github.com/opscast/opscast/services/dht/internal/sketch"
 )
 
 const (
@@ -42,7 +44,8 @@ func runDemo(cmd *cobra.Command, f *frontEnd) error {
 		return err
 	}
 	defer db.Close()
-	if err := world.Fill(ctx, db, time.Now()); err != nil {
+	f.server.Hasher = sketch.NewHasher(keyfile.Generate())
+	if err := world.Fill(ctx, db, f.server.Hasher, time.Now()); err != nil {
 		return err
 	}
 	bootstrap, stop, err := simdht.Listen(demoNodes, world.Swarm)

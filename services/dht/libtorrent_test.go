@@ -43,7 +43,7 @@ func TestAgainstLibtorrent(t *testing.T) {
 		for node := range nodes {
 			cities[fmt.Sprintf("127.0.1.%d/32", node+1)] = places.Place{Country: "SE", City: fmt.Sprint(node)}
 		}
-		flags := []string{"serve", "--interval=1s", "--data=" + t.TempDir(), "--places=" + dhttest.Places(t, cities)}
+		flags := []string{"serve", "--key=" + t.TempDir() + "/key", "--interval=1s", "--data=" + t.TempDir(), "--places=" + dhttest.Places(t, cities)}
 		serve := exec.Command("opsdht", flags...)
 		url := start(t, serve)
 		var crawlers [2]*exec.Cmd

@@ -10,6 +10,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -35,6 +36,9 @@ func TestMain(m *testing.M) {
 
 // start runs a program until the test ends, and returns what it says when it is ready.
 func start(tb testing.TB, cmd *exec.Cmd) (ready string) {
+	if cmd.Args[0] == "opsdht" && cmd.Dir == "" {
+		cmd.Dir = tb.TempDir()
+	}
 	stderr, err := cmd.StderrPipe()
 	must(tb, err)
 	must(tb, cmd.Start())
@@ -93,6 +97,64 @@ func TestMistakesAreNamed(t *testing.T) {
 			t.Errorf("%s: got %q, %v; want %q", args, out, err, want)
 		}
 	}
+}
+
+// run returns what opsdht prints, after "failed: " if it fails.
+func run(t *testing.T, dir, stdin string, args ...string) string {
+	cmd := exec.CommandContext(opstest.Context(t), "opsdht", args...)
+	cmd.Dir, cmd.Stdin = dir, strings.NewReader(stdin)
+	out, err := cmd.CombinedOutput()
+	if err != nil {
+		return "failed: " + string(out)
+	}
+	return string(out)
+}
+
+func has(t *testing.T, got, pattern string) {
+	t.Helper()
+	if !regexp.MustCompile(pattern).MatchString(got) {
+		t.Errorf("got %q, want %q", got, pattern)
+	}
+}
+
+func TestAddressesDoNotLeaveTheMachineAsClearText(t *testing.T) {
+	dir := t.TempDir()
+	text := strings.Replace(run(t, dir, "", "config"), ">127.0.0.1<", ">192.0.2.0/24<", 1)
+	must(t, os.WriteFile(filepath.Join(dir, "lan.xml"), []byte(text), 0o600))
+	has(t, run(t, dir, "", "serve", "--config=lan.xml"), "failed: .*<keyFile>")
+}
+
+func TestAnOperatorEditsARunningSiteAndLosesItsKey(t *testing.T) {
+	dir, a, b := t.TempDir(), dhttest.Hash(1).String(), dhttest.Hash(2).String()
+	flags := []string{"serve", "--listen=0", configFlag(t)}
+	serve := func() (*exec.Cmd, string) {
+		cmd := exec.Command("opsdht", flags...)
+		cmd.Dir = dir
+		return cmd, start(t, cmd) + "/api/magnets"
+	}
+	has(t, run(t, dir, "", "remove", a), "failed: .*--data")
+	running, url := serve()
+	finds := func(words string, want int) {
+		dhttest.Eventually(t, words, want, func() int { return get[struct{ Total int }](t, url+"?q="+words).Total })
+	}
+	has(t, run(t, dir, a+"\nnonsense", "add", "-"), "failed: .*line 2")
+	has(t, run(t, dir, "\ufeff"+a+"\r\n\r\nmagnet:?xt=urn:btih:"+b+"&dn=before", "add", "-"), "^2 added, 0 renamed")
+	finds("before", 1)
+	has(t, run(t, dir, "", "add", "magnet:?xt=urn:btih:"+b+"&dn=after"), "^0 added, 1 renamed")
+	finds("after", 1)
+	has(t, run(t, dir, "", "remove", a), "^1 removed")
+	finds("", 1)
+	response, err := http.Post(url, "application/json", strings.NewReader(`{"magnet":"`+a+`"}`))
+	must(t, err)
+	must(t, response.Body.Close())
+	has(t, response.Status, "410")
+
+	stop(t, running)
+	must(t, os.Remove(filepath.Join(dir, "opsdht.key")))
+	has(t, run(t, dir, "", flags...), "failed: .*opsdht forget")
+	has(t, run(t, dir, "", "forget"), "^$")
+	_, url = serve()
+	finds("after", 1)
 }
 
 func TestEveryPageOfTheDemo(t *testing.T) {

@@ -3,11 +3,8 @@ package dht
 import (
 	"context"
 	"errors"
-	"os"
-	"path/filepath"
 	"time"
 
-	"github.com/redis/go-redis/v9/logging"
 	"github.com/spf13/cobra"
 	"golang.org/x/sync/errgroup"
 
@@ -59,20 +56,18 @@ func (f *frontEnd) run(cmd *cobra.Command, p *ops.Participant, db *store.Store, 
 func serveCommand() *cobra.Command {
 	var d domain
 	var f frontEnd
-	var data, redisURL, mmdb string
+	var stored database
+	var keyPath, mmdb string
 	cmd := &cobra.Command{Use: "serve", Short: "Give crawlers their work, count what they see, and serve the site", Args: cli.Args(0, 0)}
 	d.addFlags(cmd)
 	f.addFlags(cmd)
 	flags := cmd.Flags()
-	flags.StringVar(&data, "data", "opsdht-data", "the `folder` of the embedded database")
-	flags.StringVar(&redisURL, "redis", "", "keep the data in Redis, at a `URL` such as redis://localhost:6379/0 (password: $OPSDHT_REDIS_PASSWORD)")
+	stored.addFlags(cmd)
+	flags.StringVar(&keyPath, "key", "opsdht.key", "the `file` of the secret under which peers are hashed; it is made with the database")
 	flags.StringVar(&mmdb, "places", "", "an mmdb `file` of cities or countries, to count peers by place")
 	flags.DurationVar(&f.server.Interval, "interval", 10*time.Minute, "the time between crawls of a magnet")
 	flags.IntVar(&f.site.SubmitRate, "submit-rate", defaultSubmitRate, "how many `links` one client may submit a minute; 0 closes submissions")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) (err error) {
-		if flags.Changed("data") && flags.Changed("redis") {
-			return errors.New("give --data or --redis, not both")
-		}
 		if f.site.SubmitRate < 0 {
 			return errors.New("--submit-rate must be 0, which closes submissions, or more")
 		}
@@ -86,22 +81,15 @@ func serveCommand() *cobra.Command {
 			return err
 		}
 		defer p.Close() // open orders are handed back to the store
-		var db *store.Store
-		if flags.Changed("redis") {
-			logging.Disable() // it would print each failed attempt; the errors reach our own log
-			db, err = store.OpenRedis(cmd.Context(), redisURL, os.Getenv("OPSDHT_REDIS_PASSWORD"))
-		} else {
-			db, err = openEmbedded(cmd.Context(), data)
-		}
+		db, err := stored.open(cmd)
 		if err != nil {
 			return err
 		}
 		defer db.Close() // every write has been committed
+		if f.server.Hasher, err = useKey(cmd.Context(), db, keyPath); err != nil {
+			return err
+		}
 		return f.run(cmd, p, db)
 	}
 	return cmd
-}
-
-func openEmbedded(ctx context.Context, folder string) (*store.Store, error) {
-	return store.OpenSQLite(ctx, filepath.Join(folder, "dht.db"))
 }

@@ -6,7 +6,7 @@
       <element type="Domain">
         <domainID>Dht</domainID>
         <domainAddress>239.68.72.84</domainAddress>
-        <!-- To reach other hosts, give their subnet, such as 10.0.0.0/24. Sightings hold peers' addresses, so add a keyFile too. -->
+        <!-- To reach other hosts, give their subnet, such as 10.0.0.0/24. Sightings hold peers' addresses, so that takes a keyFile too. -->
         <localInterface>127.0.0.1</localInterface>
         <metaDataMcPort>7680</metaDataMcPort>
         <topics>

@@ -6,6 +6,7 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"hash/maphash"
 	"slices"
 	"strings"
 	"sync"
@@ -21,6 +22,7 @@ const changesAtOnce = 4096
 type entry struct {
 	hash         magnet.Hash
 	replaced     bool
+	name         uint64 // a hash, by which to notice a new one
 	words        string // each after a space
 	peers, added int64
 }
@@ -57,11 +59,12 @@ type Catalog struct {
 
 	refreshing sync.Mutex
 	byHash     map[magnet.Hash]*entry
+	seed       maphash.Seed
 }
 
 // Open reads the whole store.
 func Open(ctx context.Context, s *store.Store) (*Catalog, error) {
-	c := &Catalog{store: s, byHash: map[magnet.Hash]*entry{}}
+	c := &Catalog{store: s, byHash: map[magnet.Hash]*entry{}, seed: maphash.MakeSeed()}
 	c.view.Store(&View{})
 	return c, c.Refresh(ctx)
 }
@@ -96,14 +99,21 @@ func (c *Catalog) Refresh(ctx context.Context) (err error) {
 	return err
 }
 
+// replace returns the entry of a magnet. That of a removed one is itself replaced, by none.
 func (c *Catalog) replace(m *store.Magnet) *entry {
-	e := &entry{hash: m.Hash, peers: m.Latest().Peers, added: m.Added.UnixNano()}
-	if old := c.byHash[m.Hash]; old != nil {
-		old.replaced, e.words = true, old.words
+	e := &entry{hash: m.Hash, replaced: m.Removed, name: maphash.String(c.seed, m.Name), peers: m.Latest().Peers, added: m.Added.UnixNano()}
+	old := c.byHash[m.Hash]
+	if old != nil {
+		old.replaced = true
+	}
+	if old != nil && old.name == e.name {
+		e.words = old.words
 	} else {
 		e.words = " " + strings.Join(distinctWords(m.Name), " ")
 	}
-	c.byHash[m.Hash] = e
+	if c.byHash[m.Hash] = e; m.Removed {
+		delete(c.byHash, m.Hash)
+	}
 	return e
 }
 

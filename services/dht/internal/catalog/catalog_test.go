@@ -1,6 +1,7 @@
 package catalog
 
 import (
+	"hash/maphash"
 	"slices"
 	"strings"
 	"testing"
@@ -42,7 +43,7 @@ func TestRankingAndSearchFollowTheStore(t *testing.T) {
 
 func TestANameThatUnfoldsIntoManyWordsStaysSmall(t *testing.T) {
 	name := strings.Repeat("\ufdfa", magnet.MaxName) // a ligature of four words
-	c := &Catalog{byHash: map[magnet.Hash]*entry{}}
+	c := &Catalog{byHash: map[magnet.Hash]*entry{}, seed: maphash.MakeSeed()}
 	if e := c.replace(&store.Magnet{Name: name}); len(e.words) > len(name) || !matcher("\ufdfa")(e) {
 		t.Errorf("%d bytes became %d, or are not found", len(name), len(e.words))
 	}

@@ -195,7 +195,9 @@ func (c *Crawler) report(ctx context.Context) error {
 		}
 		nudge(c.toSend)
 		if result.Nodes == 0 {
-			c.failedLookup.Do(func() { c.log.Warn("no node answered a lookup: check the bootstrap nodes, and that UDP gets out") })
+			c.failedLookup.Do(func() {
+				c.log.Warn("too few nodes answered a lookup: check the bootstrap nodes, and that UDP gets out")
+			})
 		}
 		c.checkWrite(ctx, c.sightings.Write(ctx, result))
 	}

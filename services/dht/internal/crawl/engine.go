@@ -102,7 +102,7 @@ func (e *engine) receive(from krpc.Addr, datagram []byte) {
 	delete(e.open, key)
 	e.status.Replies++
 	if m.Kind == krpc.Refusal {
-		e.fail(q)
+		e.fail(q, false)
 		return
 	}
 	if m.Sender == q.node.ID { // which leaves out routers, and nodes that change their ids
@@ -112,9 +112,9 @@ func (e *engine) receive(from krpc.Addr, datagram []byte) {
 	e.advance(q.lookup)
 }
 
-func (e *engine) fail(q openQuery) {
+func (e *engine) fail(q openQuery, silent bool) {
 	e.table.remove(q.node.Node)
-	q.lookup.fail(q.node)
+	q.lookup.fail(q.node, silent)
 	e.advance(q.lookup)
 }
 
@@ -125,11 +125,10 @@ func (e *engine) advance(l *lookup) {
 	case l.next() != nil:
 		l.inLine, e.line = true, append(e.line, l)
 	case l.inFlight > 0:
-	case l.answered < width && !l.usedRouters:
+	case len(l.alive) < width && !l.usedRouters:
 		l.fallBack(e.bootstrap)
 		e.advance(l)
-	case l.inDoubt():
-		l.candidates[0].wanted = true
+	case l.reconsider():
 		e.advance(l)
 	default:
 		e.running--
@@ -184,7 +183,7 @@ func (e *engine) expire(now time.Time) {
 			}
 			delete(e.open, oldest.exchange)
 			e.status.Timeouts++
-			e.fail(q)
+			e.fail(q, true)
 		}
 	}
 }

@@ -172,19 +172,31 @@ func TestARouterAloneDoesNotMakeASwarmEmpty(t *testing.T) {
 	}
 }
 
-func TestALinkThatFailsDuringALookupDoesNotMakeASwarmEmpty(t *testing.T) {
+func TestALinkThatFailsDuringALookupGivesTheWholeCountOrNone(t *testing.T) {
 	nodes := hosts("10.0.0.1:1", 2000)
-	network := simdht.New(nodes, func(krpc.ID) []krpc.Addr { return hosts("10.9.0.1:1", 5) })
-	for answers := range 40 {
-		asked := 0
-		s := play(newEngine(nodes[:1], 1000), 1, func(_ time.Time, q query) []byte {
-			if asked++; asked > answers {
-				return nil
+	network := simdht.New(nodes, func(krpc.ID) []krpc.Addr { return nil })
+	target := krpc.ID(dhttest.Hash(0))
+	holders := slices.SortedFunc(slices.Values(network.Nodes), func(a, b krpc.Node) int { return target.Compare(&a.ID, &b.ID) })[:8]
+	for _, outage := range []time.Duration{time.Millisecond, 3 * time.Second, 9 * time.Second, time.Hour} {
+		for answers := 1; answers < 40; answers++ {
+			asked, back := 0, time.Time{}
+			s := play(newEngine(nodes[:1], 1000), 1, func(now time.Time, q query) []byte {
+				if asked++; asked == answers+1 {
+					back = now.Add(outage)
+				}
+				if now.Before(back) {
+					return nil
+				}
+				m := q.message()
+				network.Answer(nil, slices.Index(nodes, q.addr), m)
+				if slices.ContainsFunc(holders, func(n krpc.Node) bool { return n.Addr == q.addr }) {
+					m.Peers = []krpc.Addr{q.addr} // which no other node knows
+				}
+				return m.AppendReply(nil)
+			})[0]
+			if peers := len(s.Peers) / krpc.AddrSize; peers != len(holders) && (s.Nodes > 0 || outage < queryTimeout) {
+				t.Errorf("down for %v after %d answers: %d nodes vouch for %d peers", outage, answers, s.Nodes, peers)
 			}
-			return network.Answer(nil, slices.Index(nodes, q.addr), q.message())
-		})[0]
-		if s.Nodes > 0 && len(s.Peers) == 0 {
-			t.Errorf("after %d answers, %d nodes vouch for an empty swarm", answers, s.Nodes)
 		}
 	}
 }

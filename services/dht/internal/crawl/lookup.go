@@ -21,6 +21,9 @@ const (
 	sampleSize = 50
 	repeats    = 6
 	maxRounds  = 8
+	// maxChecks is how many nodes that did answer may then be silent, before it is
+	// taken to be our own link that has failed.
+	maxChecks = 3
 )
 
 // A candidate is a node that a lookup has heard of.
@@ -28,6 +31,8 @@ type candidate struct {
 	krpc.Node
 	rounds int  // times asked
 	wanted bool // is to be asked
+	// A node that is retried has had its second chance, or is due none.
+	answered, retried bool
 }
 
 // A lookup closes in on the nodes nearest to one info hash, and gathers their peers.
@@ -35,20 +40,28 @@ type lookup struct {
 	job
 	realm      realm
 	candidates []*candidate       // nearest first, without those that failed
-	routers    []*candidate       // bootstrap nodes yet to be asked, whose ids are unknown
+	extras     []*candidate       // to be asked wherever they are: bootstrap nodes, and checks of the link
+	silent     []*candidate       // those that timed out, and may have a second chance
+	alive      []krpc.Node        // those that answered
 	asked      map[krpc.Addr]bool // by realm.host
 	peers      []krpc.Addr        // sorted
 
-	queries, inFlight, answered, failed int
-	sinceNews                           int // peers given since the last new one
-	usedRouters, inLine                 bool
-	lastFailed                          bool // the query that ended last
+	queries, inFlight, failed int
+	checks                    int // of the link, since the last reply
+	sinceNews                 int // peers given since the last new one
+	usedRouters, inLine       bool
+	lastSilent                bool // the query that ended last
+}
+
+// rank returns how many candidates are nearer than an id.
+func (l *lookup) rank(id krpc.ID) int {
+	at, _ := slices.BinarySearchFunc(l.candidates, id, func(c *candidate, id krpc.ID) int { return l.target.Compare(&c.ID, &id) })
+	return at
 }
 
 // offer adds a node, unless it is known or too far.
 func (l *lookup) offer(node krpc.Node) {
-	at, _ := slices.BinarySearchFunc(l.candidates, node.ID, func(c *candidate, id krpc.ID) int { return l.target.Compare(&c.ID, &id) })
-	host := l.realm.host(node.Addr)
+	at, host := l.rank(node.ID), l.realm.host(node.Addr)
 	if at >= maxCandidates || l.asked[host] ||
 		slices.ContainsFunc(l.candidates, func(c *candidate) bool { return l.realm.host(c.Addr) == host }) {
 		return
@@ -61,7 +74,7 @@ func (l *lookup) fallBack(bootstrap []krpc.Addr) {
 	l.usedRouters = true
 	for _, addr := range bootstrap {
 		if !l.asked[l.realm.host(addr)] {
-			l.routers = append(l.routers, &candidate{Node: krpc.Node{Addr: addr}})
+			l.extras = append(l.extras, &candidate{Node: krpc.Node{Addr: addr}, retried: true})
 		}
 	}
 }
@@ -76,16 +89,16 @@ func (l *lookup) next() *candidate {
 			return c
 		}
 	}
-	if len(l.routers) > 0 {
-		return l.routers[0]
+	if len(l.extras) > 0 {
+		return l.extras[0]
 	}
 	return nil
 }
 
 // ask notes that the node which next returned is being asked.
 func (l *lookup) ask(c *candidate) {
-	if len(l.routers) > 0 && l.routers[0] == c {
-		l.routers = l.routers[1:]
+	if len(l.extras) > 0 && l.extras[0] == c {
+		l.extras = l.extras[1:]
 	}
 	l.asked[l.realm.host(c.Addr)], c.wanted = true, false
 	c.rounds++
@@ -93,34 +106,62 @@ func (l *lookup) ask(c *candidate) {
 	l.inFlight++
 }
 
-func (l *lookup) fail(c *candidate) {
+// fail drops a node that has refused or is silent.
+func (l *lookup) fail(c *candidate, silent bool) {
 	l.inFlight--
 	l.failed++
-	l.lastFailed = true
+	if l.lastSilent = silent; silent && !c.retried {
+		l.silent = append(l.silent, c)
+	}
 	l.candidates = slices.DeleteFunc(l.candidates, func(other *candidate) bool { return other == c })
 }
 
-// inDoubt reports whether the lookup would end in silence and with no peers. Then it may
-// be our own link that has failed, so a node that did answer must do so again.
+// missed reports whether a silent node is near enough to hold peers.
+func (l *lookup) missed(c *candidate) bool { return l.rank(c.ID) < width }
+
+// inDoubt reports whether the count may be short because of our own link.
 func (l *lookup) inDoubt() bool {
-	return l.lastFailed && len(l.peers) == 0 && len(l.candidates) > 0 && l.queries < maxQueries
+	return len(l.peers) < maxPeers && slices.ContainsFunc(l.silent, l.missed)
+}
+
+// reconsider gives the nodes that were missed a second chance, once a reply has shown
+// that the link is up. It reports whether there is anything to ask.
+func (l *lookup) reconsider() bool {
+	switch {
+	case !l.inDoubt() || l.queries >= maxQueries:
+		return false
+	case !l.lastSilent:
+		l.silent = slices.DeleteFunc(l.silent, func(c *candidate) bool {
+			if !l.missed(c) {
+				return false
+			}
+			c.wanted, c.retried, l.candidates = true, true, slices.Insert(l.candidates, l.rank(c.ID), c)
+			return true
+		})
+	case l.checks < min(len(l.alive), maxChecks):
+		l.checks++
+		l.extras = append(l.extras, &candidate{Node: l.alive[len(l.alive)-l.checks], answered: true, retried: true})
+	default:
+		return false
+	}
+	return true
 }
 
 // witnesses is how many nodes vouch for the result. Routers alone do not, since they
 // hold no peers: if all whom they named are silent, the swarm is unknown and not empty.
 func (l *lookup) witnesses() int {
-	if len(l.peers) == 0 && len(l.candidates) == 0 && l.failed > 0 {
+	if l.inDoubt() || len(l.peers) == 0 && len(l.candidates) == 0 && l.failed > 0 {
 		return 0
 	}
-	return l.answered
+	return len(l.alive)
 }
 
 // answer takes a node's reply, and returns how many of its addresses were barred.
 func (l *lookup) answer(c *candidate, reply *krpc.Message) (barred int64) {
 	l.inFlight--
-	l.lastFailed = false
-	if c.rounds == 1 {
-		l.answered++
+	l.lastSilent, l.checks = false, 0
+	if !c.answered {
+		c.answered, l.alive = true, append(l.alive, c.Node)
 	}
 	for _, node := range reply.Nodes[:min(len(reply.Nodes), width)] {
 		if realmOf(node.Addr) == l.realm {

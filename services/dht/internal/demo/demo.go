@@ -4,6 +4,7 @@ package demo
 import (
 	"context"
 	"crypto/sha1"
+	"hash/crc32"
 	"math"
 	"net/netip"
 	"slices"
@@ -80,12 +81,12 @@ func (w *World) swarmAt(hash magnet.Hash, at time.Time) []krpc.Addr {
 
 // Locate gives any address a city.
 func (w *World) Locate(ip netip.Addr) *places.Place {
-	share := float64(sketch.ItemOf(uint64(krpc.AddrFrom(netip.AddrPortFrom(ip, 0))))) / (1 << 31)
+	share := float64(crc32.ChecksumIEEE(ip.AsSlice())) / (1 << 32)
 	return &w.cities[int(math.Pow(share, 1.6)*float64(len(w.cities)))]
 }
 
 // Fill gives a store the swarms, with three days of history.
-func (w *World) Fill(ctx context.Context, db *store.Store, now time.Time) error {
+func (w *World) Fill(ctx context.Context, db *store.Store, hasher *sketch.Hasher, now time.Time) error {
 	var crawls []store.Crawl
 	for i, link := range w.links {
 		if _, err := db.Add(ctx, now.Add(-past-time.Duration(link.Hash[5])*time.Hour), link); err != nil {
@@ -94,7 +95,7 @@ func (w *World) Fill(ctx context.Context, db *store.Store, now time.Time) error 
 		for at := now.Add(-past); at.Before(now); at = at.Add(pastStep) {
 			crawl := store.Crawl{Hash: link.Hash, Time: at, Due: now.Add(time.Duration(i) * 200 * time.Millisecond)}
 			for _, peer := range w.swarmAt(link.Hash, at) {
-				crawl.Peers = append(crawl.Peers, store.Peer{Item: sketch.ItemOf(uint64(peer)), Place: w.Locate(peer.IP())})
+				crawl.Peers = append(crawl.Peers, store.Peer{Item: hasher.Item(uint64(peer)), Place: w.Locate(peer.IP())})
 			}
 			crawls = append(crawls, crawl)
 		}

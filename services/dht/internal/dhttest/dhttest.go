@@ -22,6 +22,7 @@ import (
 	"github.com/opscast/opscast/services/dht/internal/bus"
 	"github.com/opscast/opscast/services/dht/internal/magnet"
 	"github.com/opscast/opscast/services/dht/internal/places"
+	"github.com/opscast/opscast/services/dht/internal/sketch"
 	"github.com/opscast/opscast/services/dht/internal/store"
 )
 
@@ -67,6 +68,9 @@ func Hash(n int) (h magnet.Hash) {
 	binary.BigEndian.PutUint64(h[:], uint64(n+1)*0x9e3779b97f4a7c15)
 	return h
 }
+
+// Hasher returns one with the same key every time.
+func Hasher() *sketch.Hasher { return sketch.NewHasher([32]byte{}) }
 
 // Domain returns the built-in topics, on a group and ports of the test's own.
 func Domain(tb testing.TB) *config.Domain {

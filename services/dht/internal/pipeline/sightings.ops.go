@@ -21,7 +21,7 @@ type Sightings struct {
 
 	Hash [20]byte
 
-	// How many nodes answered. With none, the lookup failed and says nothing of the swarm.
+	// How many nodes vouch for it. With none, the lookup failed and says nothing of the swarm.
 	Nodes int32
 
 	// Distinct peers, each as four bytes of address and two of port.

@@ -8,14 +8,13 @@ import (
 	"github.com/opscast/opscast/services/dht/internal/krpc"
 	"github.com/opscast/opscast/services/dht/internal/magnet"
 	"github.com/opscast/opscast/services/dht/internal/pipeline"
-	"github.com/opscast/opscast/services/dht/internal/sketch"
 	"github.com/opscast/opscast/services/dht/internal/store"
 )
 
 const (
 	maxBatchCrawls = 8192
 	maxBatchPeers  = 2 << 20
-	// retryTime is the longest wait after a lookup that no node answered.
+	// retryTime is the longest wait after a lookup that failed.
 	retryTime = 30 * time.Second
 )
 
@@ -65,7 +64,7 @@ func (s *Server) take(b *batch, sample ops.Sample[*pipeline.Sightings]) {
 	peers := make([]store.Peer, len(found.Peers)/krpc.AddrSize)
 	for i := range peers {
 		addr := krpc.ReadAddr(found.Peers[i*krpc.AddrSize:])
-		peers[i] = store.Peer{Item: sketch.ItemOf(uint64(addr)), Place: s.locate(addr.IP())}
+		peers[i] = store.Peer{Item: s.opts.Hasher.Item(uint64(addr)), Place: s.locate(addr.IP())}
 	}
 	b.crawls = append(b.crawls, store.Crawl{Hash: found.Hash, Time: now, Due: now.Add(s.opts.Interval), Peers: peers})
 	b.peers += len(peers)

@@ -22,12 +22,12 @@ import (
 	"github.com/opscast/opscast/services/dht/internal/magnet"
 	"github.com/opscast/opscast/services/dht/internal/pipeline"
 	"github.com/opscast/opscast/services/dht/internal/places"
+	"github.com/opscast/opscast/services/dht/internal/sketch"
 	"github.com/opscast/opscast/services/dht/internal/store"
 )
 
 const (
-	// MinInterval is the least [Options.Interval].
-	MinInterval = time.Second
+	minInterval = time.Second
 
 	period = 100 * time.Millisecond
 	// claimTime is how long magnets wait if their server dies. It outlasts an order.
@@ -41,6 +41,8 @@ const (
 type Options struct {
 	// Interval is the time from a magnet's crawl to its next.
 	Interval time.Duration
+	// Hasher has the key of the store's sketches.
+	Hasher *sketch.Hasher
 	// Locate may be nil, and then no place is counted.
 	Locate places.Locator
 	Logger *slog.Logger
@@ -66,8 +68,8 @@ type Server struct {
 
 // New returns a server, which must be run. Its topics close with p.
 func New(ctx context.Context, p *ops.Participant, db *store.Store, opts Options) (s *Server, err error) {
-	if opts.Interval < MinInterval {
-		return nil, fmt.Errorf("the interval must be at least %v", MinInterval)
+	if opts.Interval < minInterval {
+		return nil, fmt.Errorf("the interval must be at least %v", minInterval)
 	}
 	opts.Logger = cmp.Or(opts.Logger, slog.Default())
 	s = &Server{Store: db, id: bus.NewID(), opts: opts, roster: roster{}, faults: rate.Sometimes{Interval: 10 * time.Second}}

@@ -61,7 +61,7 @@ func TestTwoServersOutliveACrawlerThatDiesWithItsOrders(t *testing.T) {
 	var servers [2]*Server
 	for i := range servers {
 		var err error
-		servers[i], err = New(t.Context(), opstest.Join(t, d, nil), database.Open(t), Options{Interval: time.Hour})
+		servers[i], err = New(t.Context(), opstest.Join(t, d, nil), database.Open(t), Options{Hasher: dhttest.Hasher(), Interval: time.Hour})
 		must(t, err)
 		dhttest.Run(t, servers[i].Run)
 	}
@@ -92,7 +92,7 @@ func TestAFailedLookupIsNoCountAndStoppingHandsBackOrders(t *testing.T) {
 	t.Parallel()
 	p, db := opstest.Join(t, dhttest.Domain(t), nil), dhttest.SQLite(t, t.TempDir()).Open(t)
 	fill(t, db, 3)
-	s, err := New(t.Context(), p, db, Options{Interval: time.Hour})
+	s, err := New(t.Context(), p, db, Options{Hasher: dhttest.Hasher(), Interval: time.Hour})
 	must(t, err)
 	s.with(func(r roster) { r.hear(time.Now().Add(time.Minute), status("c", 9)) })
 	stop := dhttest.Run(t, s.Run)
@@ -124,7 +124,7 @@ func BenchmarkIngest(b *testing.B) {
 		b.Run(kind, func(b *testing.B) {
 			d, db := dhttest.Domain(b), create(b, b.TempDir()).Open(b)
 			fill(b, db, magnets)
-			s, err := New(b.Context(), opstest.Join(b, d, nil), db, Options{Interval: time.Hour, Locate: locate})
+			s, err := New(b.Context(), opstest.Join(b, d, nil), db, Options{Hasher: dhttest.Hasher(), Interval: time.Hour, Locate: locate})
 			must(b, err)
 			dhttest.Run(b, s.Run)
 			pub, err := ops.NewPublisher[*pipeline.Sightings](opstest.Join(b, d, nil), bus.SightingsTopic, &ops.PublisherOptions{Key: s.id})

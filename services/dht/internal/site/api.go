@@ -143,7 +143,7 @@ func (s *site) detail(_ http.ResponseWriter, r *http.Request) (d detail, err err
 	}
 	found, err := s.Store.Get(r.Context(), hash)
 	if len(found) == 0 {
-		return d, cmp.Or(err, refuse(http.StatusNotFound, "nobody has submitted this magnet"))
+		return d, cmp.Or(err, refuse(http.StatusNotFound, "this magnet is not tracked"))
 	}
 	m := &found[0]
 	d = detail{summarize(m), append([]store.Point{}, m.History...), []count{}}

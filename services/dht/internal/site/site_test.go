@@ -114,7 +114,7 @@ func BenchmarkPages(b *testing.B) {
 			for batch := range slices.Chunk(crawls, 8192) {
 				must(b, db.Record(b.Context(), batch))
 			}
-			must(b, demo.New().Fill(b.Context(), db, time.Now()))
+			must(b, demo.New().Fill(b.Context(), db, dhttest.Hasher(), time.Now()))
 			url := serve(b, db, 0)
 			for name, path := range map[string]string{
 				"top": "magnets", "deep": "magnets?order=latest&page=3999", "common": "magnets?q=linux+1080p+open&page=2000", "rare": "magnets?q=part777",

@@ -1,6 +1,7 @@
 package site
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"hash/maphash"
@@ -42,6 +43,9 @@ func (s *site) submit(w http.ResponseWriter, r *http.Request) (summary, error) {
 	case err != nil:
 		return summary{}, err
 	case added == 0:
+		if found, err := s.Store.Get(r.Context(), link.Hash); len(found) == 0 {
+			return summary{}, cmp.Or(err, refuse(http.StatusGone, "this magnet has been removed from the site"))
+		}
 		return summary{}, &refusal{http.StatusConflict, "this magnet is already being tracked", link.Hash.String()}
 	}
 	_ = s.Catalog.Refresh(r.Context()) // so that it is listed at once; the server retries, and logs a fault

@@ -16,7 +16,7 @@ const (
 	registers = 1 << precision
 	maxRank   = 64 - precision + 1
 	// An entry is sparseBits of a hash, and in rankBits the rank of the rest. That is
-	// enough to count small sets all but exactly, and far less than an address and port.
+	// enough to count small sets all but exactly.
 	sparseBits = 25
 	rankBits   = 6
 	entrySize  = 4
@@ -25,18 +25,6 @@ const (
 // A Sketch is either one byte for each register or, while that is shorter, the sorted
 // entries of its items as big-endian words. Nil is the empty sketch.
 type Sketch []byte
-
-// An Item is as much of a thing's hash as a sketch needs.
-type Item uint32
-
-// ItemOf hashes a thing, with the finalizer of SplitMix64. Stored sketches depend on it.
-func ItemOf(x uint64) Item {
-	x = (x ^ x>>30) * 0xbf58476d1ce4e5b9
-	x = (x ^ x>>27) * 0x94d049bb133111eb
-	x ^= x >> 31
-	rank := min(bits.LeadingZeros64(x<<sparseBits), 64-sparseBits) + 1
-	return Item(x>>(64-sparseBits))<<rankBits | Item(rank)
-}
 
 // register returns the register that an item falls in, and its rank there.
 func (i Item) register() (index int, rank byte) {

@@ -14,7 +14,6 @@ import (
 	"github.com/opscast/opscast/services/dht/internal/dhttest"
 	"github.com/opscast/opscast/services/dht/internal/magnet"
 	"github.com/opscast/opscast/services/dht/internal/places"
-	"github.com/opscast/opscast/services/dht/internal/sketch"
 	"github.com/opscast/opscast/services/dht/internal/store"
 )
 
@@ -36,8 +35,9 @@ var (
 func crawl(magnet, minute, from, to int) store.Crawl {
 	at := epoch.Add(time.Duration(minute) * time.Minute)
 	c := store.Crawl{Hash: hash(magnet), Time: at, Due: at.Add(time.Hour)}
+	hasher := dhttest.Hasher()
 	for i := from; i < to; i++ {
-		c.Peers = append(c.Peers, store.Peer{Item: sketch.ItemOf(uint64(i)<<16 | 6881), Place: towns[i%len(towns)]})
+		c.Peers = append(c.Peers, store.Peer{Item: hasher.Item(uint64(i)<<16 | 6881), Place: towns[i%len(towns)]})
 	}
 	return c
 }
@@ -85,6 +85,7 @@ func TestContract(t *testing.T) {
 	for kind, create := range dhttest.Databases() {
 		for name, test := range map[string]func(*testing.T, dhttest.Database){
 			"adding": testAdding, "counting": testCounting, "claims": testClaims, "servers": testSeveralServers, "million": testAMillionPeers,
+			"editing": testEditing, "keys": testKeys,
 		} {
 			t.Run(kind+"/"+name, func(t *testing.T) { test(t, create(t, t.TempDir())) })
 		}
@@ -116,9 +117,40 @@ func testAdding(t *testing.T, db dhttest.Database) {
 	}
 }
 
+func testEditing(t *testing.T, db dhttest.Database) {
+	s, ctx := db.Open(t), t.Context()
+	s.SetLimit(3)
+	add(t, s, 0, 3)
+	must(t, s.Record(ctx, []store.Crawl{crawl(0, 0, 0, 5), crawl(1, 0, 0, 5)}))
+	removed, err := s.Remove(ctx, magnet.Link{Hash: hash(0)}, magnet.Link{Hash: hash(0)}, magnet.Link{Hash: hash(9)})
+	must(t, errors.Join(err, s.Record(ctx, []store.Crawl{crawl(0, 1, 0, 5)}), s.Schedule(ctx, epoch, hash(0))))
+	found, getErr := s.Get(ctx, hash(0))
+	due, err := s.Claim(ctx, epoch.Add(9*time.Hour), epoch, 9)
+	must(t, errors.Join(getErr, err))
+	same(t, []int{removed, len(found), len(due), add(t, s, 0, 1), add(t, s, 3, 4)}, "[1 0 2 0 1]")
+
+	s.SetLimit(9)
+	added, renamed, err := s.Put(ctx, epoch, magnet.Link{Hash: hash(0), Name: "back"}, magnet.Link{Hash: hash(1), Name: "new"}, magnet.Link{Hash: hash(2)})
+	must(t, errors.Join(err, s.Record(ctx, []store.Crawl{crawl(0, 2, 7, 9), crawl(1, 2, 7, 9)})))
+	found, err = s.Get(ctx, hash(0), hash(1), hash(2))
+	must(t, err)
+	same(t, fmt.Sprintln(added, renamed, found[0].Name, found[0].Total, found[1].Name, found[1].Total, found[2].Name), "1 1 back 2 new 7 '2'; --\n")
+}
+
+func testKeys(t *testing.T, db dhttest.Database) {
+	first, second, ctx := db.Open(t), db.Open(t), t.Context()
+	add(t, first, 0, 1)
+	must(t, errors.Join(first.UseKey(ctx, "a"), first.Record(ctx, []store.Crawl{crawl(0, 0, 0, 50)})))
+	same(t, second.UseKey(ctx, "b"), store.ErrOtherKey.Error())
+	must(t, errors.Join(second.Forget(ctx), second.UseKey(ctx, "b"), second.Record(ctx, []store.Crawl{crawl(0, 1, 50, 60)})))
+	same(t, first.Record(ctx, []store.Crawl{crawl(0, 2, 0, 50)}), store.ErrOtherKey.Error())
+	same(t, counts(t, second), fmt.Sprint(shares(10)))
+}
+
 func testCounting(t *testing.T, db dhttest.Database) {
 	s := db.Open(t)
 	add(t, s, 0, 2)
+	must(t, s.UseKey(t.Context(), "sample"))
 	must(t, s.Record(t.Context(), []store.Crawl{crawl(0, 0, 0, 50), crawl(1, 0, 0, 20), crawl(0, 1, 40, 80)}))
 	must(t, s.Record(t.Context(), []store.Crawl{crawl(0, 2, 70, 100)}))
 	checkCounted(t, s)
@@ -216,6 +248,8 @@ func TestVersion1Opens(t *testing.T) {
 			must(t, os.CopyFS(folder, os.DirFS("testdata/v1")))
 			s := create(t, folder).Open(t)
 			checkCounted(t, s)
+			same(t, s.UseKey(t.Context(), "other"), store.ErrOtherKey.Error())
+			must(t, s.UseKey(t.Context(), "sample"))
 			must(t, s.Record(t.Context(), []store.Crawl{crawl(0, 3, 0, 105)}))
 			same(t, counts(t, s), fmt.Sprint(shares(105)))
 		})

@@ -28,8 +28,8 @@ type Peer struct {
 	Place *places.Place
 }
 
-// Record counts crawls, all or none. It makes no magnet: the peers of an unknown one
-// count only towards their places.
+// Record counts crawls, all or none. It makes no magnet: the peers of an unknown or
+// removed one count only towards their places.
 func (s *Store) Record(ctx context.Context, crawls []Crawl) error {
 	if len(crawls) == 0 {
 		return nil
@@ -47,10 +47,13 @@ func (s *Store) Record(ctx context.Context, crawls []Crawl) error {
 	for i, a := range areas {
 		tallies[i] = tally{level: a.level, key: a.key}
 	}
-	return s.backend.rewrite(ctx, rows, tallies, func() error {
+	return s.backend.rewrite(ctx, rows, tallies, func(key string) error {
+		if key != s.key {
+			return ErrOtherKey
+		}
 		for i := range rows {
-			if err := rows[i].count(byMagnet[rows[i].hash]); err != nil {
-				return fmt.Errorf("magnet %s: %w", rows[i].hash, err)
+			if err := rows[i].edit(func(m *Magnet) bool { return rows[i].count(m, byMagnet[m.Hash]) }); err != nil {
+				return err
 			}
 		}
 		for i, a := range areas {
@@ -62,16 +65,9 @@ func (s *Store) Record(ctx context.Context, crawls []Crawl) error {
 	})
 }
 
-func (r *row) count(crawls []Crawl) (err error) {
-	if r.record == nil {
-		return nil
-	}
-	var m Magnet
-	if err := msgpack.Unmarshal(r.record, &m); err != nil {
-		return err
-	}
-	if err := r.sketch.Check(); err != nil {
-		return err
+func (r *row) count(m *Magnet, crawls []Crawl) (changed bool) {
+	if m.Removed {
+		return false
 	}
 	last := crawls[len(crawls)-1]
 	items := make([]sketch.Item, 0, len(last.Peers))
@@ -91,8 +87,7 @@ func (r *row) count(crawls []Crawl) (err error) {
 	m.Total = max(r.sketch.Count(), m.Latest().Peers) // which is exact
 	m.Crawls += int64(len(crawls))
 	r.due = last.Due
-	r.record, err = msgpack.Marshal(&m)
-	return err
+	return true
 }
 
 func (t *tally) count(a *area) (err error) {

@@ -17,6 +17,7 @@ import (
 // The keys. Magnets are fields and members by their hash, and places by their key.
 const (
 	keyFormat   = "opsdht:format"
+	keyKey      = "opsdht:key"      // the name of the sketches' key
 	keyRecords  = "opsdht:records"  // hash
 	keySketches = "opsdht:sketches" // hash, of magnets
 	keyTallies  = "opsdht:tallies"  // hash, of places' sketches
@@ -51,7 +52,7 @@ return 0`
 const addScript = revisionScript + `
 local new = 0
 for i = 2, #ARGV, 2 do new = new + 1 - redis.call('HEXISTS', KEYS[2], ARGV[i]) end
-if new > 0 and redis.call('HLEN', KEYS[2]) + new > tonumber(ARGV[1]) then return -1 end
+if new > 0 and redis.call('ZCARD', KEYS[3]) + new > tonumber(ARGV[1]) then return -1 end
 local added = 0
 for i = 2, #ARGV, 2 do
 	if redis.call('HSETNX', KEYS[2], ARGV[i], ARGV[i + 1]) == 1 then
@@ -93,7 +94,7 @@ func OpenRedis(ctx context.Context, url, password string) (*Store, error) {
 	if err != nil {
 		return nil, errors.Join(fmt.Errorf("redis at %s: %w", opts.Addr, err), client.Close())
 	}
-	return &Store{redisBackend{client}, MaxMagnets}, nil
+	return &Store{backend: redisBackend{client}, limit: MaxMagnets}, nil
 }
 
 func (b redisBackend) close() error { return b.client.Close() }
@@ -188,9 +189,35 @@ func (b redisBackend) top(ctx context.Context, level Level, limit int) ([]tally,
 	return tallies, err
 }
 
+func boundKey(ctx context.Context, client redis.StringCmdable) (string, error) {
+	key, err := client.Get(ctx, keyKey).Result()
+	if errors.Is(err, redis.Nil) {
+		return "", nil
+	}
+	return key, err
+}
+
+func (b redisBackend) bind(ctx context.Context, key string) (string, error) {
+	if key != "" {
+		if err := b.client.SetNX(ctx, keyKey, key, 0).Err(); err != nil {
+			return "", err
+		}
+	}
+	return boundKey(ctx, b.client)
+}
+
+// forget drops the lock too, so that a rewrite which is under way writes nothing.
+func (b redisBackend) forget(ctx context.Context) error {
+	keys := []string{keyKey, keyLock, keySketches, keyTallies, keyLabels}
+	for _, level := range []Level{World, Country, Region, City} {
+		keys = append(keys, keyTop+string(level))
+	}
+	return b.client.Unlink(ctx, keys...).Err()
+}
+
 // rewrite takes turns with other servers, since every batch touches the same few
 // sketches. It watches its lock, so one that outlasts it writes nothing.
-func (b redisBackend) rewrite(ctx context.Context, rows []row, tallies []tally, edit func() error) error {
+func (b redisBackend) rewrite(ctx context.Context, rows []row, tallies []tally, edit func(key string) error) error {
 	token, err := b.lock(ctx)
 	if err != nil {
 		return err
@@ -202,10 +229,14 @@ func (b redisBackend) rewrite(ctx context.Context, rows []row, tallies []tally, 
 		if err := load(ctx, tx, rows, tallies); err != nil {
 			return err
 		}
-		if err := edit(); err != nil {
+		key, err := boundKey(ctx, tx)
+		if err != nil {
 			return err
 		}
-		_, err := tx.TxPipelined(ctx, func(pipe redis.Pipeliner) error {
+		if err := edit(key); err != nil {
+			return err
+		}
+		_, err = tx.TxPipelined(ctx, func(pipe redis.Pipeliner) error {
 			save(ctx, pipe, rows, tallies)
 			return pipe.Del(ctx, keyLock).Err()
 		})
@@ -254,8 +285,12 @@ func save(ctx context.Context, pipe redis.Pipeliner, rows []row, tallies []tally
 		if r.record != nil {
 			pipe.HSet(ctx, keyRecords, field(r.hash), r.record)
 			pipe.HSet(ctx, keySketches, field(r.hash), []byte(r.sketch))
-			pipe.ZAdd(ctx, keySchedule, dueAt(r.hash, r.due))
 			touched = append(touched, field(r.hash))
+		}
+		if r.removed {
+			pipe.ZRem(ctx, keySchedule, field(r.hash))
+		} else if r.record != nil {
+			pipe.ZAdd(ctx, keySchedule, dueAt(r.hash, r.due))
 		}
 	}
 	pipe.Eval(ctx, touchScript, []string{keyChanges}, touched...)

@@ -16,13 +16,13 @@ CREATE TABLE magnets (hash BLOB NOT NULL UNIQUE, revision INTEGER NOT NULL UNIQU
 CREATE TABLE schedule (hash BLOB PRIMARY KEY, due INTEGER NOT NULL) WITHOUT ROWID;
 CREATE INDEX schedule_due ON schedule (due);
 CREATE TABLE places (key TEXT NOT NULL UNIQUE, level TEXT NOT NULL, peers INTEGER NOT NULL, label BLOB NOT NULL, sketch BLOB NOT NULL);
-CREATE INDEX places_peers ON places (level, peers);`
+CREATE INDEX places_peers ON places (level, peers);
+CREATE TABLE settings (name TEXT PRIMARY KEY, value TEXT NOT NULL) WITHOUT ROWID;`
 
 const (
 	sqliteID       = 0x4f444854 // "ODHT"
 	maxConnections = 8
 	nextRevision   = `(SELECT coalesce(max(revision), 0) + 1 FROM magnets)`
-	setDue         = `UPDATE schedule SET due = ? WHERE hash = ?`
 )
 
 type sqliteBackend struct {
@@ -39,7 +39,7 @@ func OpenSQLite(ctx context.Context, path string) (*Store, error) {
 	}
 	db.SetMaxOpenConns(maxConnections)
 	db.SetMaxIdleConns(maxConnections)
-	return &Store{&sqliteBackend{db, make(chan struct{}, 1)}, MaxMagnets}, nil
+	return &Store{backend: &sqliteBackend{db, make(chan struct{}, 1)}, limit: MaxMagnets}, nil
 }
 
 func (b *sqliteBackend) close() error { return b.db.Close() }
@@ -110,7 +110,9 @@ func (b *sqliteBackend) add(ctx context.Context, rows []row, limit int) (added i
 			t.exec(`INSERT INTO schedule VALUES (?, 0)`, r.hash[:])
 			added++
 		}
-		if added > 0 && t.get(`SELECT 1 FROM magnets WHERE rowid > ? LIMIT 1`, limit, new(int)) { // none is ever deleted
+		// No row of magnets is ever deleted, so its numbers spare most calls the count.
+		if added > 0 && t.get(`SELECT 1 FROM magnets WHERE rowid > ? LIMIT 1`, limit, new(int)) &&
+			t.get(`SELECT 1 WHERE (SELECT count(*) FROM schedule) > ?`, limit, new(int)) {
 			t.err = ErrFull
 		}
 	})
@@ -162,7 +164,7 @@ func (b *sqliteBackend) claim(ctx context.Context, now, until time.Time, limit i
 
 func (t *transaction) schedule(hashes []magnet.Hash, due time.Time) {
 	for _, hash := range hashes {
-		t.exec(setDue, due.UnixMilli(), hash[:])
+		t.exec(`UPDATE schedule SET due = ? WHERE hash = ?`, due.UnixMilli(), hash[:])
 	}
 }
 
@@ -170,7 +172,7 @@ func (b *sqliteBackend) schedule(ctx context.Context, hashes []magnet.Hash, due 
 	return b.update(ctx, func(t *transaction) { t.schedule(hashes, due) })
 }
 
-func (b *sqliteBackend) rewrite(ctx context.Context, rows []row, tallies []tally, edit func() error) error {
+func (b *sqliteBackend) rewrite(ctx context.Context, rows []row, tallies []tally, edit func(key string) error) error {
 	return b.update(ctx, func(t *transaction) {
 		for i, r := range rows {
 			t.get(`SELECT record, sketch FROM magnets WHERE hash = ?`, r.hash[:], &rows[i].record, (*[]byte)(&rows[i].sketch))
@@ -178,13 +180,17 @@ func (b *sqliteBackend) rewrite(ctx context.Context, rows []row, tallies []tally
 		for i, place := range tallies {
 			t.get(`SELECT sketch FROM places WHERE key = ?`, place.key, (*[]byte)(&tallies[i].sketch))
 		}
-		if t.err == nil {
-			t.err = edit()
+		if key := t.key(); t.err == nil {
+			t.err = edit(key)
 		}
 		for _, r := range rows {
 			if r.record != nil {
 				t.exec(`UPDATE magnets SET revision = `+nextRevision+`, record = ?, sketch = ? WHERE hash = ?`, r.record, []byte(r.sketch), r.hash[:])
-				t.exec(setDue, r.due.UnixMilli(), r.hash[:])
+			}
+			if r.removed {
+				t.exec(`DELETE FROM schedule WHERE hash = ?`, r.hash[:])
+			} else if r.record != nil {
+				t.exec(`INSERT INTO schedule VALUES (?, ?) ON CONFLICT DO UPDATE SET due = excluded.due`, r.hash[:], r.due.UnixMilli())
 			}
 		}
 		for _, place := range tallies {
@@ -193,6 +199,29 @@ func (b *sqliteBackend) rewrite(ctx context.Context, rows []row, tallies []tally
 					place.key, string(place.level), place.peers, place.label, []byte(place.sketch))
 			}
 		}
+	})
+}
+
+func (t *transaction) key() (name string) {
+	t.get(`SELECT value FROM settings WHERE name = ?`, "key", &name)
+	return name
+}
+
+func (b *sqliteBackend) bind(ctx context.Context, key string) (bound string, err error) {
+	err = b.update(ctx, func(t *transaction) {
+		if key != "" {
+			t.exec(`INSERT OR IGNORE INTO settings VALUES ('key', ?)`, key)
+		}
+		bound = t.key()
+	})
+	return bound, err
+}
+
+func (b *sqliteBackend) forget(ctx context.Context) error {
+	return b.update(ctx, func(t *transaction) {
+		t.exec(`UPDATE magnets SET sketch = NULL`)
+		t.exec(`DELETE FROM places`)
+		t.exec(`DELETE FROM settings WHERE name = 'key'`)
 	})
 }
 

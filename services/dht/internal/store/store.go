@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/vmihailenco/msgpack/v5"
@@ -21,6 +22,9 @@ const MaxMagnets = 500_000
 // ErrFull is the error of an Add past the limit.
 var ErrFull = errors.New("this site tracks as many magnets as it can")
 
+// ErrOtherKey is the error for sketches that were made under another key, or forgotten.
+var ErrOtherKey = errors.New("the database's counts of distinct peers have another key")
+
 // A Magnet is a link and what is known of its swarm.
 type Magnet struct {
 	Hash  magnet.Hash `msgpack:"hash"`
@@ -32,6 +36,8 @@ type Magnet struct {
 	History History `msgpack:"history"`
 	// Countries has the peers of the last crawl, by country code.
 	Countries map[string]int64 `msgpack:"countries"`
+	// Removed leaves only the hash, which keeps the magnet from being submitted again.
+	Removed bool `msgpack:"removed,omitempty"`
 }
 
 // Latest returns the last crawl, or zeros.
@@ -61,10 +67,11 @@ type Count struct {
 
 // A row is a stored magnet. Its record is nil if there is no such magnet.
 type row struct {
-	hash   magnet.Hash
-	record []byte
-	sketch sketch.Sketch
-	due    time.Time
+	hash    magnet.Hash
+	record  []byte
+	sketch  sketch.Sketch
+	due     time.Time
+	removed bool // it leaves the schedule
 }
 
 // A tally is a stored place. Only one that has a label is written.
@@ -84,8 +91,13 @@ type backend interface {
 	changed(ctx context.Context, since int64, limit int) (records [][]byte, revision int64, err error)
 	claim(ctx context.Context, now, until time.Time, limit int) ([]magnet.Hash, error)
 	schedule(ctx context.Context, hashes []magnet.Hash, due time.Time) error
-	// rewrite fills in the records and sketches, calls edit, and writes them back.
-	rewrite(ctx context.Context, rows []row, tallies []tally, edit func() error) error
+	// rewrite fills in the records and sketches, calls edit with the name of their key,
+	// and writes them back.
+	rewrite(ctx context.Context, rows []row, tallies []tally, edit func(key string) error) error
+	// bind names the sketches' key, if they have none and key is not "". It returns the name.
+	bind(ctx context.Context, key string) (string, error)
+	// forget drops every sketch, the places, and the name of the key.
+	forget(ctx context.Context) error
 	// top returns only the labels and peers.
 	top(ctx context.Context, level Level, limit int) ([]tally, error)
 	close() error
@@ -95,10 +107,29 @@ type backend interface {
 type Store struct {
 	backend backend
 	limit   int
+	key     string
 }
 
 // Close closes the database.
 func (s *Store) Close() error { return s.backend.close() }
+
+// Keyed reports whether the sketches have a key.
+func (s *Store) Keyed(ctx context.Context) (bool, error) {
+	key, err := s.backend.bind(ctx, "")
+	return key != "", err
+}
+
+// UseKey gives a name for the key under which items are made, or fails with
+// [ErrOtherKey]. Under two keys each peer would count twice. It comes before Record.
+func (s *Store) UseKey(ctx context.Context, name string) (err error) {
+	if s.key, err = s.backend.bind(ctx, name); err == nil && s.key != name {
+		return ErrOtherKey
+	}
+	return err
+}
+
+// Forget starts the counts of distinct peers afresh, with no key.
+func (s *Store) Forget(ctx context.Context) error { return s.backend.forget(ctx) }
 
 // Add stores the links that are new, first in line for a crawl, and returns how many are.
 func (s *Store) Add(ctx context.Context, now time.Time, links ...magnet.Link) (added int, err error) {
@@ -121,10 +152,11 @@ func (s *Store) Get(ctx context.Context, hashes ...magnet.Hash) ([]Magnet, error
 	if err != nil {
 		return nil, err
 	}
-	return decodeMagnets(records)
+	magnets, err := decodeMagnets(records)
+	return slices.DeleteFunc(magnets, func(m Magnet) bool { return m.Removed }), err
 }
 
-// Changed returns up to limit magnets that were added or crawled after a revision, and
+// Changed returns up to limit magnets that were added, crawled, renamed or removed after a revision, and
 // the revision to go on from. The first is 0.
 func (s *Store) Changed(ctx context.Context, since int64, limit int) ([]Magnet, int64, error) {
 	records, revision, err := s.backend.changed(ctx, since, limit)
