@@ -6,6 +6,7 @@ package web
 import (
 	"cmp"
 	"context"
+	"crypto/tls"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -36,6 +37,8 @@ type Options struct {
 	Hosts []string
 	// MaxBody bounds a request's body, in bytes. The default is 1 MiB.
 	MaxBody int64
+	// Certificate, if set, makes the server speak TLS. It is asked at each connection.
+	Certificate func() *tls.Certificate
 	// Logger gets the errors of connections. The default is slog.Default().
 	Logger *slog.Logger
 }
@@ -46,19 +49,29 @@ type Server struct {
 	opts     Options
 }
 
-// Listen opens addr, which is "host:port", or ":port" or "port" for loopback.
+// Resolve reads addr, which is "host:port", or ":port" or "port" for loopback.
 // It takes an address such as "0.0.0.0:port" to be reachable from elsewhere.
-func Listen(addr string, opts *Options) (*Server, error) {
+func Resolve(addr string) (*net.TCPAddr, error) {
 	if !strings.Contains(addr, ":") {
 		addr = ":" + addr
 	}
 	host, port, err := net.SplitHostPort(addr)
+	if err != nil || port == "" {
+		return nil, fmt.Errorf("the address %q must be HOST:PORT", addr)
+	}
+	return net.ResolveTCPAddr("tcp", net.JoinHostPort(cmp.Or(host, "127.0.0.1"), port))
+}
+
+// Listen opens addr, as [Resolve] reads it.
+func Listen(addr string, opts *Options) (*Server, error) {
+	resolved, err := Resolve(addr)
 	if err != nil {
 		return nil, err
 	}
+	host, _, _ := net.SplitHostPort(addr) // a bare port has none
 	s := &Server{opts: *cmp.Or(opts, &Options{})}
 	s.opts.Hosts = append([]string{"localhost", cmp.Or(host, "localhost")}, s.opts.Hosts...)
-	if s.listener, err = net.Listen("tcp", net.JoinHostPort(cmp.Or(host, "127.0.0.1"), port)); err != nil {
+	if s.listener, err = net.ListenTCP("tcp", resolved); err != nil {
 		return nil, err
 	}
 	return s, nil
@@ -69,10 +82,14 @@ func (s *Server) Addr() netip.AddrPort { return s.listener.Addr().(*net.TCPAddr)
 
 // URL returns where a browser on this machine finds the server, with no final slash.
 func (s *Server) URL() string {
-	if addr := s.Addr(); addr.Addr().IsUnspecified() {
-		return fmt.Sprint("http://localhost:", addr.Port())
+	scheme := "http://"
+	if s.opts.Certificate != nil {
+		scheme = "https://"
 	}
-	return "http://" + s.listener.Addr().String()
+	if addr := s.Addr(); addr.Addr().IsUnspecified() {
+		return fmt.Sprint(scheme, "localhost:", addr.Port())
+	}
+	return scheme + s.listener.Addr().String()
 }
 
 // Close frees the socket of a server that is not to serve after all.
@@ -94,8 +111,14 @@ func (s *Server) Serve(ctx context.Context, handler http.Handler) error {
 		WriteTimeout:      requestTimeout,
 		IdleTimeout:       idleTimeout,
 	}
+	listener := netutil.LimitListener(s.listener, maxConnections)
+	if s.opts.Certificate != nil {
+		listener = tls.NewListener(listener, &tls.Config{
+			GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return s.opts.Certificate(), nil },
+		})
+	}
 	failed := make(chan error, 1)
-	go func() { failed <- server.Serve(netutil.LimitListener(s.listener, maxConnections)) }()
+	go func() { failed <- server.Serve(listener) }()
 	select {
 	case err := <-failed:
 		return errors.Join(err, server.Close())

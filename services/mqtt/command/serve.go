@@ -2,7 +2,6 @@
 package command
 
 import (
-	"bufio"
 	"bytes"
 	"cmp"
 	"errors"
@@ -21,6 +20,7 @@ import (
 	"github.com/opscast/opscast/services/mqtt/internal/config"
 	"github.com/opscast/opscast/services/mqtt/internal/daemon"
 	"github.com/opscast/opscast/services/mqtt/internal/gateway"
+	"github.com/opscast/opscast/services/mqtt/internal/text"
 )
 
 // Root returns the opsmqtt command.
@@ -187,9 +187,10 @@ func readPassword(cmd *cobra.Command) ([]byte, error) {
 		defer cmd.PrintErrln()
 		return term.ReadPassword(int(file.Fd()))
 	}
-	line, err := bufio.NewReader(cmd.InOrStdin()).ReadSlice('\n')
-	if errors.Is(err, io.EOF) {
-		err = nil
+	input, err := io.ReadAll(io.LimitReader(cmd.InOrStdin(), 4096))
+	password := bytes.TrimRight(text.Decode(input), "\r\n")
+	if err == nil && bytes.ContainsAny(password, "\r\n") {
+		err = errors.New("the password must be one line")
 	}
-	return bytes.TrimRight(line, "\r\n"), err
+	return password, err
 }

@@ -10,13 +10,14 @@ import (
 )
 
 func TestTheFirstRuleThatFitsDecides(t *testing.T) {
-	acl := ACL{
+	acl, err := NewACL([]Rule{
 		{Deny: []string{"plant/secret/#"}},
+		{User: "boss", ClientID: "phone", Deny: []string{"plant/#"}},
 		{User: "boss", Allow: []string{"#"}},
 		{ClientID: "panel", Action: engine.Read, Allow: []string{"plant/+"}},
 		{Allow: []string{"home/${username}/#", "${clientid}/status"}},
-	}
-	if err := acl.Check(); err != nil {
+	})
+	if err != nil {
 		t.Fatal(err)
 	}
 	for _, c := range []struct {
@@ -26,6 +27,7 @@ func TestTheFirstRuleThatFitsDecides(t *testing.T) {
 		want     bool
 	}{
 		{"c", "boss", engine.Read, "#", true},
+		{"phone", "boss", engine.Read, "plant/a", false},
 		{"c", "boss", engine.Read, "plant/secret/x", false},
 		{"c", "boss", engine.Read, "$SYS/#", false},
 		{"panel", "", engine.Read, "plant/+", true},
@@ -48,7 +50,7 @@ func TestTheFirstRuleThatFitsDecides(t *testing.T) {
 func TestFaultyRulesAreRefused(t *testing.T) {
 	all := []string{"#"}
 	for _, rule := range []Rule{{}, {Allow: all, Deny: all}, {Action: "read", Allow: all}, {User: "*", Deny: all}, {Deny: []string{"${user}"}}, {Deny: []string{"a#"}}} {
-		if (ACL{rule}).Check() == nil {
+		if _, err := NewACL([]Rule{rule}); err == nil {
 			t.Errorf("%+v passes", rule)
 		}
 	}

@@ -3,6 +3,7 @@ package access
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/opscast/opscast/services/mqtt/internal/engine"
@@ -19,19 +20,25 @@ type Rule struct {
 }
 
 // An ACL is rules in order. The first that fits decides, and what none fits is denied.
-type ACL []Rule
-
-// Check reports the first rule that is faulty.
-func (acl ACL) Check() error {
-	for i, rule := range acl {
-		if err := rule.check(); err != nil {
-			return fmt.Errorf("acl %d: %w", i+1, err)
-		}
-	}
-	return nil
+type ACL struct {
+	rules []Rule
+	about map[engine.Client][]int // the rules that name just this user and client id, either of which may be empty
 }
 
-func (r Rule) check() error {
+// NewACL reports the first rule that is faulty.
+func NewACL(rules []Rule) (*ACL, error) {
+	acl := &ACL{rules, map[engine.Client][]int{}}
+	for i, rule := range rules {
+		if err := rule.check(); err != nil {
+			return nil, fmt.Errorf("acl %d: %w", i+1, err)
+		}
+		who := engine.Client{ID: rule.ClientID, User: rule.User}
+		acl.about[who] = append(acl.about[who], i)
+	}
+	return acl, nil
+}
+
+func (r *Rule) check() error {
 	switch {
 	case r.Action != "" && r.Action != engine.Read && r.Action != engine.Write:
 		return fmt.Errorf("action is %q; use publish or subscribe, or leave it out for both", r.Action)
@@ -52,7 +59,7 @@ func (r Rule) check() error {
 	return nil
 }
 
-func (r Rule) filters() []string {
+func (r *Rule) filters() []string {
 	if len(r.Allow) > 0 {
 		return r.Allow
 	}
@@ -61,17 +68,24 @@ func (r Rule) filters() []string {
 
 // Allows says whether a client may use a topic, or subscribe to a filter. A rule fits a filter
 // only if it covers all of it; the engine asks again for each message, which keeps out the denied parts.
-func (acl ACL) Allows(who engine.Client, action engine.Action, name string) bool {
-	for _, r := range acl {
-		if r.User != "" && r.User != who.User || r.ClientID != "" && r.ClientID != who.ID || r.Action != "" && r.Action != action {
-			continue
-		}
-		for _, filter := range r.filters() {
-			nameless := who.User == "" && strings.Contains(filter, "${username}")
-			if !nameless && topic.Covers(topic.Expand(filter, who.User, who.ID, ""), name) {
-				return len(r.Allow) > 0
+func (acl *ACL) Allows(who engine.Client, action engine.Action, name string) bool {
+	first := len(acl.rules)
+	for _, named := range [...]engine.Client{{}, {User: who.User}, {ID: who.ID}, who} {
+		for _, i := range acl.about[named] {
+			if i >= first {
+				break
+			}
+			if acl.rules[i].fits(who, action, name) {
+				first = i
 			}
 		}
 	}
-	return false
+	return first < len(acl.rules) && len(acl.rules[first].Allow) > 0
+}
+
+func (r *Rule) fits(who engine.Client, action engine.Action, name string) bool {
+	return (r.Action == "" || r.Action == action) && slices.ContainsFunc(r.filters(), func(filter string) bool {
+		nameless := who.User == "" && strings.Contains(filter, "${username}")
+		return !nameless && topic.Covers(topic.Expand(filter, who.User, who.ID, ""), name)
+	})
 }

@@ -3,7 +3,6 @@ package api
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -13,6 +12,8 @@ import (
 	"strconv"
 	"strings"
 
+	"golang.org/x/sync/semaphore"
+
 	"github.com/opscast/opscast/internal/web"
 	"github.com/opscast/opscast/ops"
 	"github.com/opscast/opscast/services/mqtt/internal/bridge"
@@ -20,9 +21,14 @@ import (
 	"github.com/opscast/opscast/services/mqtt/internal/rules"
 )
 
+// MaxBody is the size of the largest request.
+const MaxBody = 16 << 20
+
 const (
 	root        = "/api/v4"
 	maxPageSize = 10_000
+	// maxLarge is how many requests of over smallBody bytes are handled at once. Others wait, unread.
+	maxLarge, smallBody = 4, 16 << 10
 )
 
 // Additions are the parts of a configuration that the API can make.
@@ -34,6 +40,7 @@ type Additions struct {
 // Status is what runs beside the broker.
 type Status struct {
 	File, Added Additions
+	Faults      map[string]error       // of those Added that cannot run, by inbox name
 	Tasks       map[string]broker.Task // by inbox name
 	OPS         ops.Stats
 }
@@ -44,7 +51,7 @@ type Host interface {
 	Status() Status
 	Reload() error
 	// Edit applies and stores what change makes of the additions. After an error nothing has changed.
-	Edit(change func(file Additions, added *Additions) error) error
+	Edit(inbox string, change func(file Additions, added *Additions) error) error
 }
 
 type server struct {
@@ -74,11 +81,18 @@ func Handler(b *broker.Broker, host Host) http.Handler {
 	s.HandleFunc("/", func(w http.ResponseWriter, r *http.Request) {
 		refuse(w, notFound(r.Method+" for the path", r.URL.Path))
 	})
+	large := semaphore.NewWeighted(maxLarge)
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if user, password, ok := r.BasicAuth(); !ok || host.Verify(r.Context(), user, []byte(password)) != nil {
 			w.Header().Set("WWW-Authenticate", `Basic realm="opsmqtt"`)
 			refuse(w, failure{http.StatusUnauthorized, "bad user name or password"})
 			return
+		}
+		if r.ContentLength > smallBody || r.ContentLength < 0 {
+			if large.Acquire(r.Context(), 1) != nil {
+				return
+			}
+			defer large.Release(1)
 		}
 		s.ServeHTTP(w, r)
 	})
@@ -126,18 +140,6 @@ func route[T any](s *server, method, path string, handle func(*http.Request) (T,
 	}
 	s.HandleFunc(method+" "+root+path, serve)
 	s.HandleFunc(method+" "+root+path+"/{$}", serve)
-}
-
-func decode[T any](r *http.Request) (value T, err error) {
-	decoder := json.NewDecoder(r.Body)
-	decoder.DisallowUnknownFields()
-	if err = decoder.Decode(&value); err == nil && decoder.More() {
-		err = errors.New("it holds more than one JSON value")
-	}
-	if err != nil {
-		return value, fmt.Errorf("the request's body: %w", err)
-	}
-	return value, nil
 }
 
 // page returns how many items the parameters page and limit skip, and how many they take.

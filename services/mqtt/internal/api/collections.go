@@ -40,6 +40,7 @@ func bridgeCollection() collection[bridge.Config] {
 type item[T any] struct {
 	Config T      `json:"config"`
 	Source string `json:"source"`
+	Error  string `json:"error,omitempty"`
 	progress
 }
 
@@ -82,7 +83,12 @@ func (c collection[T]) list(s *server) []item[T] {
 	add := func(source string, from *Additions) {
 		for _, config := range *c.of(from) {
 			c.redact(&config)
-			items = append(items, item[T]{config, source, s.progressOf(status, c.kind+"/"+*c.name(&config))})
+			name := c.kind + "/" + *c.name(&config)
+			it := item[T]{Config: config, Source: source, progress: s.progressOf(status, name)}
+			if fault := status.Faults[name]; fault != nil && from == &status.Added {
+				it.Error, it.Up = fault.Error(), false
+			}
+			items = append(items, it)
 		}
 	}
 	add("file", &status.File)
@@ -110,9 +116,9 @@ func (c collection[T]) write(s *server, r *http.Request) (err error) {
 	}
 	name := cmp.Or(r.PathValue("name"), *c.name(&config))
 	*c.name(&config) = name
-	return s.host.Edit(func(file Additions, added *Additions) error {
+	return s.host.Edit(c.kind+"/"+name, func(file Additions, added *Additions) error {
 		switch all, i := c.of(added), c.index(added, name); {
-		case c.index(&file, name) >= 0:
+		case c.index(&file, name) >= 0 && (r.Method != http.MethodDelete || i < 0):
 			return failure{http.StatusConflict, fmt.Sprintf("%s %q is in the configuration file; change it there", c.kind, name)}
 		case r.Method == http.MethodPost && i >= 0:
 			return failure{http.StatusConflict, fmt.Sprintf("%s %q exists; replace it with PUT", c.kind, name)}

@@ -107,16 +107,12 @@ type properties struct {
 	User            map[string]json.RawMessage `json:"user_properties"`
 }
 
-const maxUserProperties = 1000
-
 func (p properties) list() (list packet.Properties, err error) {
 	switch {
 	case p.Format > 1:
 		return nil, errors.New("payload_format_indicator must be 0 or 1")
 	case p.ResponseTopic != "" && topic.CheckName(p.ResponseTopic) != nil:
 		return nil, errors.New("response_topic is no topic name")
-	case len(p.User) > maxUserProperties:
-		return nil, fmt.Errorf("there are over %d user_properties", maxUserProperties)
 	}
 	list = slices.DeleteFunc(packet.Properties{
 		{ID: packet.PayloadFormat, Number: p.Format}, {ID: packet.ResponseTopic, Text: p.ResponseTopic},

@@ -2,7 +2,9 @@ package bridge
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/opscast/opscast/services/mqtt/internal/broker"
@@ -14,8 +16,8 @@ const (
 	keepAlive = 30 * time.Second
 	// patience is how long the other broker may take over an answer.
 	patience = 60 * time.Second
-	// window is how many messages are sent before their acknowledgements are awaited.
-	window = 100
+	// window is how many messages may be unacknowledged, each way.
+	window = 256
 	// maxStrikes is how many connections in a row one message may end, before it is given up.
 	// That is how a broker of version 3.1.1 refuses, and it would block the queue for ever.
 	maxStrikes = 10
@@ -23,6 +25,8 @@ const (
 
 // errRefused is wrapped by the error for a message that the other broker will never take.
 var errRefused = errors.New("the other broker refused it")
+
+var errNoRoute = errors.New("no route gives it a topic")
 
 // errFull is the error for a message that the other broker has no room for now.
 var errFull = errors.New("the other broker's quota is exceeded")
@@ -37,12 +41,16 @@ type link interface {
 // A Bridge is a client of another broker.
 type Bridge struct {
 	config  Config
-	strikes int // against the oldest message
+	strikes int    // against the oldest message
+	token   string // is random, and marks what has crossed
+	replays replays
 	broker.Task
 }
 
 // New checks a configuration, which must have a ClientID.
-func New(config Config) (*Bridge, error) { return &Bridge{config: config}, config.check() }
+func New(config Config) (*Bridge, error) {
+	return &Bridge{config: config, token: rand.Text()[:8]}, config.check()
+}
 
 // Queue describes the bridge's inbox.
 func (b *Bridge) Queue() engine.InboxOptions {
@@ -79,11 +87,14 @@ func (b *Bridge) connect(ctx context.Context) error {
 	if b.config.Protocol == legacy {
 		open = b.openV3
 	}
-	l, err := open(ctx, conn, lost)
+	acks := b.startAcker(lost)
+	defer close(acks.stopped)
+	l, err := open(ctx, conn, acks, lost)
 	if err != nil {
 		return err
 	}
 	defer l.close()
+	defer acks.flush()
 	b.Down.Store(false)
 	return b.Inbox.Drain(ctx, window, func(batch []*engine.Message) (int, error) { return b.send(ctx, l, batch) })
 }
@@ -94,17 +105,20 @@ func (b *Bridge) send(ctx context.Context, l link, batch []*engine.Message) (int
 	}
 	outcomes := make([]func() error, len(batch))
 	for i, m := range batch {
-		if name, ok := b.config.Out.rename(m.Topic); ok && topic.CheckName(name) == nil {
+		switch name, ok := b.config.Out.rename(m.Topic); {
+		case !ok || topic.CheckName(name) != nil:
+			outcomes[i] = func() error { return errNoRoute }
+		case slices.Contains(m.Props, b.mark("out")):
+			outcomes[i] = func() error { return errLoop }
+		default:
 			outcomes[i] = l.publish(ctx, name, m)
-		} else {
-			outcomes[i] = func() error { return errors.Join(errRefused, errors.New("no route gives it a topic")) }
 		}
 	}
 	for i, outcome := range outcomes {
 		switch err := outcome(); {
 		case err == nil:
 			b.Handled.Add(1)
-		case errors.Is(err, errRefused):
+		case errors.Is(err, errRefused), errors.Is(err, errNoRoute), errors.Is(err, errLoop):
 			b.GiveUp(batch[i], err)
 		case errors.Is(err, errFull):
 			b.strikes = 1 // so that it is tried alone, and those after it are not repeated
@@ -122,16 +136,6 @@ func (b *Bridge) send(ctx context.Context, l link, batch []*engine.Message) (int
 		b.strikes = 0
 	}
 	return len(batch), nil
-}
-
-// receive publishes a message of the other broker, which is acknowledged if it returns nil.
-func (b *Bridge) receive(m *engine.Message) error {
-	name, ok := b.config.In.rename(m.Topic)
-	if !ok {
-		return nil // the session there still has a subscription of an earlier configuration
-	}
-	m.Topic, m.From, m.Path = name, engine.Client{ID: b.Name}, []string{b.Name}
-	return b.Broker.Relay(m)
 }
 
 var errSilent = errors.New("the other broker does not answer")

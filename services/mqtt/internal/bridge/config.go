@@ -65,14 +65,17 @@ func (r Route) check() error {
 	return topic.CheckFilter(r.rename(r.Topic))
 }
 
-const legacy = "3.1.1"
+const (
+	legacy    = "3.1.1"
+	maxRoutes = 1000
+)
 
 func (c Config) check() error {
 	if c.Protocol != "" && c.Protocol != "5" && c.Protocol != "5.0" && c.Protocol != legacy {
 		return fmt.Errorf("protocol is %q; use \"5\" or \"3.1.1\"", c.Protocol)
 	}
-	if len(c.In)+len(c.Out) == 0 {
-		return errors.New("it has neither in nor out topics")
+	if n := len(c.In) + len(c.Out); n == 0 || n > maxRoutes {
+		return fmt.Errorf("it needs from 1 to %d topics, under in and out", maxRoutes)
 	}
 	for _, r := range slices.Concat(c.Out, c.In) {
 		if err := r.check(); err != nil {

@@ -14,16 +14,16 @@ import (
 
 type linkV3 struct{ client mqtt.Client }
 
-func (b *Bridge) openV3(ctx context.Context, conn net.Conn, lost func(error)) (link, error) {
+func (b *Bridge) openV3(ctx context.Context, conn net.Conn, acks acker, lost func(error)) (link, error) {
 	c := b.config
 	options := mqtt.NewClientOptions().AddBroker(c.URL).SetProtocolVersion(uint(packet.V311)).
 		SetClientID(c.ClientID).SetUsername(c.User).SetPassword(c.Password).
-		SetCleanSession(false).SetAutoReconnect(false).SetKeepAlive(keepAlive).SetWriteTimeout(patience).
+		SetCleanSession(false).SetAutoReconnect(false).SetAutoAckDisabled(true).SetKeepAlive(keepAlive).SetWriteTimeout(patience).
 		SetCustomOpenConnectionFn(func(*url.URL, mqtt.ClientOptions) (net.Conn, error) { return conn, nil }).
 		SetConnectionLostHandler(func(_ mqtt.Client, err error) { lost(err) }).
 		SetDefaultPublishHandler(func(_ mqtt.Client, m mqtt.Message) {
-			if b.receive(&engine.Message{Topic: m.Topic(), Payload: m.Payload(), QoS: m.Qos(), Retain: m.Retained()}) != nil {
-				_ = conn.Close() // so that it is not acknowledged
+			if batch := b.receive(&engine.Message{Topic: m.Topic(), Payload: m.Payload(), QoS: m.Qos(), Retain: m.Retained()}); m.Qos() > 0 {
+				acks.add(batch, m.Ack)
 			}
 		})
 	l := linkV3{mqtt.NewClient(options)}

@@ -24,6 +24,17 @@ type linkV5 struct {
 	client *paho.Client
 	server *paho.ConnackProperties
 	answer <-chan packets.ControlPacket // for the packet that was last added
+	mark   packet.Property
+	acks   acker
+	batch  uint64 // of the message that was last received
+}
+
+// Ack is called by the client after each message's handler, and puts the answer off until it is stored.
+func (l *linkV5) Ack(p *packets.Publish) error {
+	if p.QoS > 0 {
+		l.acks.add(l.batch, func() { _ = l.State.Ack(p) }) // if the connection has gone, the message comes again
+	}
+	return nil
 }
 
 // AddToSession keeps the channel of the answer, which the client drops when it sends without waiting.
@@ -33,15 +44,13 @@ func (l *linkV5) AddToSession(ctx context.Context, p session.Packet) (answer <-c
 	return l.answer, err
 }
 
-func (b *Bridge) openV5(ctx context.Context, conn net.Conn, lost func(error)) (link, error) {
-	l := &linkV5{State: state.NewInMemory()}
+func (b *Bridge) openV5(ctx context.Context, conn net.Conn, acks acker, lost func(error)) (link, error) {
+	l := &linkV5{State: state.NewInMemory(), mark: b.mark("out"), acks: acks}
 	l.client = paho.NewClient(paho.ClientConfig{
 		Conn: packets.NewThreadSafeConn(conn), Session: l, PacketTimeout: patience, OnClientError: lost,
 		OnServerDisconnect: func(d *paho.Disconnect) { lost(&packet.Error{Reason: packet.Reason(d.ReasonCode)}) },
 		OnPublishReceived: []func(paho.PublishReceived) (bool, error){func(r paho.PublishReceived) (bool, error) {
-			if b.receive(fromPaho(r.Packet)) != nil {
-				_ = conn.Close() // so that it is not acknowledged
-			}
+			l.batch = b.receive(fromPaho(r.Packet))
 			return true, nil
 		}},
 	})
@@ -49,7 +58,7 @@ func (b *Bridge) openV5(ctx context.Context, conn net.Conn, lost func(error)) (l
 	ack, err := l.client.Connect(ctx, &paho.Connect{
 		ClientID: c.ClientID, KeepAlive: uint16(keepAlive / time.Second),
 		Username: c.User, UsernameFlag: c.User != "", Password: []byte(c.Password), PasswordFlag: c.Password != "",
-		Properties: &paho.ConnectProperties{SessionExpiryInterval: new(sessionExpiry), RequestProblemInfo: true},
+		Properties: &paho.ConnectProperties{SessionExpiryInterval: new(sessionExpiry), ReceiveMaximum: new(uint16(window)), RequestProblemInfo: true},
 	})
 	if err != nil && ack != nil {
 		err = &packet.Error{Reason: packet.Reason(ack.ReasonCode)}
@@ -79,6 +88,7 @@ func (l *linkV5) qos() byte {
 
 func (l *linkV5) publish(ctx context.Context, name string, m *engine.Message) func() error {
 	p := &paho.Publish{Topic: name, Payload: m.Payload, QoS: l.qos(), Retain: m.Retain && l.server.RetainAvailable, Properties: toPaho(m)}
+	p.Properties.User.Add(l.mark.Name, l.mark.Text)
 	if most := l.server.MaximumPacketSize; most != nil && len(m.Payload)+len(name) > int(*most) {
 		return func() error { return fmt.Errorf("%w: it takes at most %d bytes", errRefused, *most) }
 	}

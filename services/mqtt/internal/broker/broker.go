@@ -175,7 +175,8 @@ func (b *Broker) await(done func() bool) error {
 	return nil
 }
 
-func (b *Broker) awaitBatch(batch uint64) error {
+// Await returns once a batch is stored, or the disk has failed.
+func (b *Broker) Await(batch uint64) error {
 	if batch == 0 {
 		return nil
 	}
@@ -211,10 +212,16 @@ func (b *Broker) Publish(messages ...*engine.Message) error {
 			}
 		}
 	})
-	if err := b.awaitBatch(gate); err != nil {
+	if err := b.Await(gate); err != nil {
 		return err
 	}
 	return errors.Join(errs...)
+}
+
+// Submit is Relay that does not wait for the disk. It returns the batch to Await before m is acknowledged.
+func (b *Broker) Submit(m *engine.Message) (batch uint64) {
+	b.add(func(e *engine.Engine) { batch, _ = e.Publish(m) })
+	return batch
 }
 
 // Relay is Publish for those who can do nothing about a refusal, which has been counted and logged.

@@ -80,7 +80,7 @@ func (c *conn) flush(out output) {
 }
 
 func (c *conn) write(out output) bool {
-	if c.b.awaitBatch(out.gate) != nil {
+	if c.b.Await(out.gate) != nil {
 		return false
 	}
 	_, err := c.net.Write(out.bytes[out.written:])

@@ -5,16 +5,12 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
-	"io"
 	"math"
-	"os"
 	"path/filepath"
 	"reflect"
 	"strings"
 
 	"github.com/pelletier/go-toml/v2"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 
 	"github.com/opscast/opscast/services/mqtt/internal/access"
 	"github.com/opscast/opscast/services/mqtt/internal/bridge"
@@ -22,10 +18,9 @@ import (
 	"github.com/opscast/opscast/services/mqtt/internal/engine"
 	"github.com/opscast/opscast/services/mqtt/internal/gateway"
 	"github.com/opscast/opscast/services/mqtt/internal/rules"
+	"github.com/opscast/opscast/services/mqtt/internal/text"
 	"github.com/opscast/opscast/services/mqtt/internal/webhook"
 )
-
-const maxFileSize = 16 << 20
 
 // Config is a whole file. Each part is checked by the package that uses it.
 type Config struct {
@@ -33,7 +28,7 @@ type Config struct {
 	Listeners []Listener       `toml:"listener"`
 	Limits    engine.Limits    `toml:"limits"`
 	Users     []access.User    `toml:"user"`
-	ACL       access.ACL       `toml:"acl"`
+	ACL       []access.Rule    `toml:"acl"`
 	API       API              `toml:"api"`
 	Gateway   gateway.Config   `toml:"gateway"`
 	Bridges   []bridge.Config  `toml:"bridge"`
@@ -53,6 +48,8 @@ type Listener struct {
 	ClientCA  string   `toml:"client_ca"`
 	// Anonymous lets clients in with no credentials.
 	Anonymous bool `toml:"anonymous"`
+	// Cleartext allows passwords beyond loopback with no TLS.
+	Cleartext bool `toml:"cleartext"`
 }
 
 // API is the settings of the REST API, which is off with no Address.
@@ -60,8 +57,8 @@ type API struct {
 	Address string        `toml:"address"`
 	Hosts   []string      `toml:"hosts"`
 	Users   []access.User `toml:"user"`
-	// Cleartext allows an address beyond loopback, although passwords are not encrypted.
-	Cleartext bool `toml:"cleartext"`
+	Cert    string        `toml:"cert"`
+	Key     string        `toml:"key"`
 }
 
 // Default returns the configuration of a broker with no file.
@@ -71,24 +68,17 @@ func Default() *Config {
 
 // Load reads a file. Relative paths in it are taken from its folder.
 func Load(path string) (*Config, error) {
-	file, err := os.Open(path)
+	source, err := text.ReadFile(path)
 	if err != nil {
 		return nil, err
 	}
-	defer file.Close()
-	text, err := io.ReadAll(transform.NewReader(io.LimitReader(file, maxFileSize+1), unicode.BOMOverride(transform.Nop)))
-	if offset, _ := file.Seek(0, io.SeekCurrent); offset > maxFileSize {
-		err = errors.New("it has over 16 MiB")
-	} else if err == nil && len(bytes.TrimSpace(text)) == 0 {
+	if len(bytes.TrimSpace(source)) == 0 {
 		// As a failed save leaves it. Taking that for the defaults would drop every user and access rule.
-		err = errors.New("the file is empty")
-	}
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", path, err)
+		return nil, fmt.Errorf("%s: the file is empty", path)
 	}
 	c := Default()
 	c.Listeners = nil
-	if err := toml.NewDecoder(bytes.NewReader(text)).DisallowUnknownFields().Decode(c); err != nil {
+	if err := toml.NewDecoder(bytes.NewReader(source)).DisallowUnknownFields().Decode(c); err != nil {
 		return nil, explain(path, err)
 	}
 	if len(c.Listeners) == 0 {
@@ -150,7 +140,7 @@ func (c *Config) resolve(dir string) {
 	if c.Gateway.Config == "" {
 		c.Gateway.Config = "ops_config.xml"
 	}
-	from(&c.Data, &c.Gateway.Config)
+	from(&c.Data, &c.Gateway.Config, &c.API.Cert, &c.API.Key)
 	for i := range c.Gateway.IDL {
 		from(&c.Gateway.IDL[i])
 	}

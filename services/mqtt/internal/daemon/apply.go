@@ -26,8 +26,8 @@ func (d *Daemon) Reload() error {
 		return err
 	}
 	old := d.plan.Load()
-	if c.Data != old.Data || c.API.Address != old.API.Address || !slices.Equal(c.API.Hosts, old.API.Hosts) {
-		return errors.New("data, api.address and api.hosts only change at a restart")
+	if c.Data != old.Data || c.API.Address != old.API.Address || !slices.Equal(c.API.Hosts, old.API.Hosts) || (c.API.Cert == "") != (old.API.Cert == "") {
+		return errors.New("data, api.address, api.hosts and whether the API has TLS only change at a restart")
 	}
 	p, err := newPlan(c, old.added, d.instance)
 	if err != nil {
@@ -37,18 +37,23 @@ func (d *Daemon) Reload() error {
 }
 
 // Edit changes the rules and bridges that were made through the API, and stores them.
-func (d *Daemon) Edit(change func(file api.Additions, added *api.Additions) error) error {
+// The name is the inbox's of the one that changes.
+func (d *Daemon) Edit(name string, change func(file api.Additions, added *api.Additions) error) error {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	if d.ctx.Err() != nil {
 		return errStopping
 	}
 	p := *d.plan.Load()
-	p.added, p.jobs = api.Additions{Rules: slices.Clone(p.added.Rules), Bridges: slices.Clone(p.added.Bridges)}, map[string]job{}
+	p.added = api.Additions{Rules: slices.Clone(p.added.Rules), Bridges: slices.Clone(p.added.Bridges)}
 	if err := change(api.Additions{Rules: p.Rules, Bridges: p.Bridges}, &p.added); err != nil {
 		return err
 	}
-	if err := p.addJobs(d.instance); err != nil {
+	before := len(p.jobs)
+	if err := errors.Join(p.addJobs(d.instance), p.faults[name]); err != nil {
+		return err
+	}
+	if err := checkCount(len(p.jobs)); err != nil && len(p.jobs) > before {
 		return err
 	}
 	if err := d.save(p.added); err != nil {
@@ -96,7 +101,7 @@ func (d *Daemon) acquire(p *plan) (err error) {
 func (d *Daemon) activate(p *plan) {
 	policy := engine.Policy{Limits: p.Limits}
 	if len(p.ACL) > 0 {
-		policy.Allow = p.ACL.Allows
+		policy.Allow = p.acl.Allows
 	}
 	d.stopWorkers(p)
 	inForce := make(chan struct{})
@@ -174,7 +179,7 @@ func (d *Daemon) Status() api.Status {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	p := d.plan.Load()
-	status := api.Status{File: api.Additions{Rules: p.Rules, Bridges: p.Bridges}, Added: p.added, Tasks: d.tasks()}
+	status := api.Status{File: api.Additions{Rules: p.Rules, Bridges: p.Bridges}, Added: p.added, Faults: p.faults, Tasks: d.tasks()}
 	if d.gateway != nil {
 		status.OPS = d.gateway.Stats()
 	}

@@ -3,8 +3,8 @@ package daemon
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
-	"fmt"
 	"log/slog"
 	"slices"
 	"sync"
@@ -83,14 +83,18 @@ func (d *Daemon) start(c *config.Config) error {
 		return err
 	}
 	p, err := newPlan(c, kept.Added, d.instance)
-	if err != nil { // the file alone has passed
-		return fmt.Errorf("with the rules and bridges that were made through the API, which %s keeps: %w", c.Data, err)
+	if err != nil {
+		return err
 	}
 	if err := d.apply(p); err != nil {
 		return err
 	}
 	if c.API.Address != "" {
-		server, err := web.Listen(c.API.Address, &web.Options{Hosts: c.API.Hosts, MaxBody: 16 << 20, Logger: d.log})
+		opts := &web.Options{Hosts: c.API.Hosts, MaxBody: api.MaxBody, Logger: d.log}
+		if p.certificate != nil {
+			opts.Certificate = func() *tls.Certificate { return &d.plan.Load().certificate[0] }
+		}
+		server, err := web.Listen(c.API.Address, opts)
 		if err != nil {
 			return err
 		}

@@ -1,13 +1,14 @@
 package daemon
 
 import (
-	"cmp"
 	"context"
 	"crypto/tls"
+	"crypto/x509"
 	"errors"
-	"net"
+	"slices"
 	"strings"
 
+	"github.com/opscast/opscast/internal/web"
 	"github.com/opscast/opscast/services/mqtt/internal/access"
 	"github.com/opscast/opscast/services/mqtt/internal/broker"
 	"github.com/opscast/opscast/services/mqtt/internal/config"
@@ -21,23 +22,12 @@ type doorKey struct{ scheme, address string }
 // A door is the checked settings of a listener.
 type door struct {
 	broker.Door
-	users *access.Users
-}
-
-// resolve reads HOST:PORT, or :PORT or PORT for loopback.
-func resolve(address string) (*net.TCPAddr, error) {
-	if !strings.Contains(address, ":") {
-		address = ":" + address
-	}
-	host, port, err := net.SplitHostPort(address)
-	if err != nil || port == "" {
-		return nil, errors.New("the address must be HOST:PORT")
-	}
-	return net.ResolveTCPAddr("tcp", net.JoinHostPort(cmp.Or(host, "127.0.0.1"), port))
+	users       *access.Users
+	authorities []*x509.Certificate
 }
 
 func (p *plan) addDoor(l config.Listener) error {
-	address, err := resolve(l.Address)
+	address, err := web.Resolve(l.Address)
 	if err != nil {
 		return err
 	}
@@ -47,7 +37,7 @@ func (p *plan) addDoor(l config.Listener) error {
 	}
 	if l.Cert+l.Key+l.ClientCA != "" {
 		key.scheme += "s"
-		if d.TLS, err = serverTLS(l); err != nil {
+		if err := d.secure(l); err != nil {
 			return err
 		}
 	}
@@ -55,6 +45,8 @@ func (p *plan) addDoor(l config.Listener) error {
 	switch d.Open = l.Anonymous || unguarded; {
 	case unguarded && !l.Anonymous && !address.IP.IsLoopback():
 		return errors.New("beyond loopback it needs a [[user]] or client_ca; to let in anyone, set anonymous = true or give --allow-anonymous")
+	case !p.users.Empty() && d.TLS == nil && !l.Cleartext && !address.IP.IsLoopback():
+		return errors.New("beyond loopback its passwords would travel unencrypted; give it cert and key, or set cleartext = true")
 	case p.doors[key] != nil:
 		return errors.New("it is there twice")
 	}
@@ -62,13 +54,13 @@ func (p *plan) addDoor(l config.Listener) error {
 	return nil
 }
 
-func serverTLS(l config.Listener) (c *tls.Config, err error) {
-	c = &tls.Config{}
-	if c.Certificates, err = dial.LoadCertificate(l.Cert, l.Key); err == nil && l.ClientCA != "" {
-		c.ClientAuth = tls.RequireAndVerifyClientCert
-		c.ClientCAs, err = dial.LoadCA(l.ClientCA)
+func (d *door) secure(l config.Listener) (err error) {
+	d.TLS = &tls.Config{}
+	if d.TLS.Certificates, err = dial.LoadCertificate(l.Cert, l.Key); err == nil && l.ClientCA != "" {
+		d.TLS.ClientAuth = tls.RequireAndVerifyClientCert
+		d.TLS.ClientCAs, d.authorities, err = dial.LoadCA(l.ClientCA)
 	}
-	return c, err
+	return err
 }
 
 // authenticate checks a login at a listener, by the plan that is in force.
@@ -78,8 +70,9 @@ func (d *Daemon) authenticate(ctx context.Context, key doorKey, login *packet.Lo
 	case at == nil:
 		return broker.Grant{}, packet.Errorf(packet.Unavailable, "the listener has closed")
 	case secure != nil && len(secure.VerifiedChains) > 0:
-		if name := secure.VerifiedChains[0][0].Subject.CommonName; name != "" {
-			return broker.Grant{User: name}, nil
+		if chain := secure.VerifiedChains[0]; chain[0].Subject.CommonName != "" {
+			authority := chain[len(chain)-1]
+			return broker.Grant{User: chain[0].Subject.CommonName, Holds: func() bool { return d.plan.Load().trusts(key, authority) }}, nil
 		}
 		return broker.Grant{}, packet.Errorf(packet.NotAuthorized, "the certificate has no common name")
 	case at.Open && (login.User == "" || at.users.Empty()):
@@ -94,6 +87,12 @@ func (d *Daemon) authenticate(ctx context.Context, key doorKey, login *packet.Lo
 		return broker.Grant{}, packet.Errorf(packet.Unavailable, "too many passwords are being checked")
 	}
 	return broker.Grant{User: user, Holds: func() bool { return d.plan.Load().users.Unchanged(at.users, user) }}, nil
+}
+
+// trusts reports whether a listener still takes an authority's certificates. One that has closed does.
+func (p *plan) trusts(key doorKey, authority *x509.Certificate) bool {
+	at := p.doors[key]
+	return at == nil || slices.ContainsFunc(at.authorities, authority.Equal)
 }
 
 // admitsAnonymous also answers for a listener that has closed since its clients came.

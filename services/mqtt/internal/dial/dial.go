@@ -6,16 +6,18 @@ import (
 	"context"
 	"crypto/tls"
 	"crypto/x509"
+	"encoding/pem"
 	"errors"
 	"fmt"
 	"net"
 	"net/http"
 	"net/url"
-	"os"
 	"strings"
 	"time"
 
 	"github.com/coder/websocket"
+
+	"github.com/opscast/opscast/services/mqtt/internal/text"
 )
 
 const timeout = 15 * time.Second
@@ -38,11 +40,11 @@ func (s Server) Check() error {
 
 // resolve returns the URL with its port, and a TLS configuration if it needs one.
 func (s Server) resolve() (*url.URL, *tls.Config, error) {
-	text := s.URL
-	if !strings.Contains(text, "://") {
-		text = "mqtt://" + text
+	address := s.URL
+	if !strings.Contains(address, "://") {
+		address = "mqtt://" + address
 	}
-	u, err := url.Parse(text)
+	u, err := url.Parse(address)
 	if err != nil || u.Hostname() == "" || u.User != nil {
 		return nil, nil, errors.New("the URL must be like mqtt://HOST:PORT, with no user in it")
 	}
@@ -63,7 +65,7 @@ func (s Server) resolve() (*url.URL, *tls.Config, error) {
 func (s Server) tlsConfig() (config *tls.Config, err error) {
 	config = &tls.Config{NextProtos: strings.Fields(s.ALPN)}
 	if s.CA != "" {
-		if config.RootCAs, err = LoadCA(s.CA); err != nil {
+		if config.RootCAs, _, err = LoadCA(s.CA); err != nil {
 			return nil, err
 		}
 	}
@@ -96,17 +98,23 @@ func (s Server) Dial(ctx context.Context) (net.Conn, error) {
 	return websocket.NetConn(context.Background(), socket, websocket.MessageBinary), nil
 }
 
-// LoadCA reads a PEM file of the certificates to trust.
-func LoadCA(path string) (*x509.CertPool, error) {
-	text, err := os.ReadFile(path)
+// LoadCA reads a PEM file of the certificates to trust, and returns them as a pool and as a list.
+func LoadCA(path string) (pool *x509.CertPool, list []*x509.Certificate, err error) {
+	rest, err := text.ReadFile(path)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
-	pool := x509.NewCertPool()
-	if !pool.AppendCertsFromPEM(text) {
-		return nil, fmt.Errorf("%s holds no PEM certificate", path)
+	pool = x509.NewCertPool()
+	for block, rest := pem.Decode(rest); block != nil; block, rest = pem.Decode(rest) {
+		if cert, err := x509.ParseCertificate(block.Bytes); err == nil { // a key may share the file
+			pool.AddCert(cert)
+			list = append(list, cert)
+		}
 	}
-	return pool, nil
+	if len(list) == 0 {
+		return nil, nil, fmt.Errorf("%s holds no PEM certificate", path)
+	}
+	return pool, list, nil
 }
 
 // LoadCertificate reads a certificate and its key from PEM files.
@@ -114,7 +122,12 @@ func LoadCertificate(cert, key string) ([]tls.Certificate, error) {
 	if cert == "" || key == "" {
 		return nil, errors.New("TLS needs both cert and key")
 	}
-	pair, err := tls.LoadX509KeyPair(cert, key)
+	certPEM, certErr := text.ReadFile(cert)
+	keyPEM, keyErr := text.ReadFile(key)
+	if err := cmp.Or(certErr, keyErr); err != nil {
+		return nil, err
+	}
+	pair, err := tls.X509KeyPair(certPEM, keyPEM)
 	if err != nil {
 		return nil, fmt.Errorf("%s and %s: %w", cert, key, err)
 	}

@@ -16,6 +16,7 @@ import (
 	"github.com/opscast/opscast/services/mqtt/internal/bridge"
 	"github.com/opscast/opscast/services/mqtt/internal/engine"
 	"github.com/opscast/opscast/services/mqtt/internal/packet"
+	"github.com/opscast/opscast/services/mqtt/internal/text"
 	"github.com/opscast/opscast/services/mqtt/internal/topic"
 )
 
@@ -123,13 +124,13 @@ func (c *converter) sample(m *engine.Message) (*codec.Raw, error) {
 	if err != nil || topic.Level(key) != level || level == "" && m.Topic != c.root {
 		return nil, errors.New("the key must be one level, in which just %, /, +, # and $ are escaped, as %25, %2F, %2B, %23 and %24")
 	}
-	text := m.Payload
-	if c.packed() && len(text) > 0 && text[0] >= 0x80 { // as a map starts, and JSON cannot
-		if text, err = dynamic.AppendPackedJSON(nil, text); err != nil {
+	object := text.Decode(m.Payload)
+	if c.packed() && len(object) > 0 && object[0] >= 0x80 { // as a map starts, and JSON cannot
+		if object, err = dynamic.AppendPackedJSON(nil, object); err != nil {
 			return nil, err
 		}
 	}
-	value, err := c.decoder.ParseJSON(cmp.Or(c.ops.DataType, "OPSObject"), text)
+	value, err := c.decoder.ParseJSON(cmp.Or(c.ops.DataType, "OPSObject"), object)
 	if err != nil {
 		return nil, err
 	}

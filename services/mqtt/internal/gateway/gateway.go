@@ -63,7 +63,7 @@ func Open(plan *Plan, log *slog.Logger) (*Gateway, error) {
 		}
 		g.channels[level] = c
 	}
-	for _, why := range plan.Skipped {
+	for _, why := range plan.skipped {
 		log.Warn("the gateway skips a topic", "why", why)
 	}
 	return g, nil

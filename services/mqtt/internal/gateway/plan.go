@@ -41,13 +41,11 @@ func (t Topic) packed() bool { return t.Format == "msgpack" }
 
 // A Plan is a configuration with its files read and its topics chosen.
 type Plan struct {
-	// Skipped tells of topics that a pattern fits, but that are left out.
-	Skipped []error
-
-	prefix string
-	domain *config.Domain
-	schema *idl.Schema
-	topics []chosen
+	skipped []error // of the topics that a pattern fits, but that are left out
+	prefix  string
+	domain  *config.Domain
+	schema  *idl.Schema
+	topics  []chosen
 }
 
 type chosen struct {
@@ -106,11 +104,11 @@ func (p *Plan) choose(wishes []Topic) error {
 		} else if exact {
 			return err
 		} else {
-			p.Skipped = append(p.Skipped, err)
+			p.skipped = append(p.skipped, err)
 		}
 	}
 	if len(p.topics) == 0 {
-		return errors.Join(errors.New("none of the topics can be opened"), errors.Join(p.Skipped...))
+		return errors.Join(errors.New("none of the topics can be opened"), errors.Join(p.skipped...))
 	}
 	return nil
 }

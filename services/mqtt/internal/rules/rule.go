@@ -37,10 +37,11 @@ type Rule struct {
 }
 
 // New checks a rule. The database is the one that it names, or the zero Database.
+// After an error the rule still has its Queue.
 func New(config Config, database Database) (*Rule, error) {
 	q, err := query.Parse(config.SQL)
 	if err != nil {
-		return nil, fmt.Errorf("sql: %w", err)
+		return &Rule{query: &query.Query{}}, fmt.Errorf("sql: %w", err)
 	}
 	sample := topic.Expand(config.Republish, "u", "c", "t")
 	switch {

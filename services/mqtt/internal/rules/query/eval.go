@@ -11,6 +11,7 @@ import (
 
 	"github.com/opscast/opscast/ops/dynamic"
 	"github.com/opscast/opscast/services/mqtt/internal/engine"
+	"github.com/opscast/opscast/services/mqtt/internal/text"
 )
 
 // A Value is a JSON value. The zero Value is NULL.
@@ -21,7 +22,12 @@ type Row []Value
 
 // Select returns the row for a message, or false if the condition does not hold.
 func (q *Query) Select(m *engine.Message) (Row, bool) {
-	s := &scope{message: m, payload: string(m.Payload), isJSON: json.Valid(m.Payload)}
+	s := &scope{message: m}
+	if decoded := text.Decode(m.Payload); json.Valid(decoded) {
+		s.payload, s.isJSON = string(decoded), true
+	} else {
+		s.payload = string(m.Payload)
+	}
 	for _, value := range q.selected {
 		s.row = append(s.row, value(s))
 	}
