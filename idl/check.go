@@ -97,6 +97,9 @@ func (k *checker) declareFile(f *fileDecl) {
 			k.short[c.Name+"."+e.Name] = append(k.short[c.Name+"."+e.Name], e)
 		}
 		k.checkMemberNames(c)
+		if len(c.fields) > maxFields {
+			k.errorf(c.Pos, "class %s has %d fields; the limit is %d", c.Name, len(c.fields), maxFields)
+		}
 	}
 }
 

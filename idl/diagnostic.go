@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/opscast/opscast/idl/suggest"
+	"github.com/opscast/opscast/internal/suggest"
 )
 
 // Pos is a place in a source. Lines and columns start at 1, and columns count bytes.

@@ -15,6 +15,8 @@ type noEffect string
 
 func (e noEffect) Error() string { return string(e) }
 
+const directiveNames = "init version range maxarrlen maxstrlen toplevel nofactory onlydefinition wirename"
+
 var wireNameForm = regexp.MustCompile(`^[A-Za-z_]\w*(\.[A-Za-z_]\w*)*$`)
 
 func (k *checker) classDirectives(c *classDecl) {
@@ -63,8 +65,10 @@ func (k *checker) fieldDirectives(f fieldDecl) {
 
 // apply calls set for each directive that counts, and reports the rest and set's errors.
 func (k *checker) apply(directives []directive, set func(directive) error) {
-	known := []string{"init", "version", "range", "maxarrlen", "maxstrlen", "toplevel", "nofactory", "onlydefinition", "wirename"}
-	seen := map[string]bool{}
+	if len(directives) == 0 {
+		return
+	}
+	known, seen := strings.Fields(directiveNames), map[string]bool{}
 	for _, d := range directives {
 		var err error
 		switch {

@@ -11,7 +11,7 @@ import (
 
 func loadKit(t testing.TB) *idl.Schema {
 	t.Helper()
-	s, err := idl.Load("testdata/kit")
+	s, err := idl.Load("../internal/kit/idl")
 	if err != nil {
 		t.Fatal(err)
 	}

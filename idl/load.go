@@ -20,6 +20,7 @@ const (
 	maxFileSize    = 4 << 20
 	maxTotalSize   = 64 << 20
 	maxNameLen     = 255
+	maxFields      = 10_000
 	maxBases       = 100
 	maxEnumMembers = 1 << 15 // positions travel as int16
 	maxVersion     = 255

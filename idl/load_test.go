@@ -71,6 +71,7 @@ func TestLimits(t *testing.T) {
 		"stopped after 1000": many(2000, "class C%d { Unknown%d u; }"),
 		"limit of 4 MiB":     sources(strings.Repeat(" ", 4<<20+1)),
 		"the limit is 32768": sources("package p; enum E {" + strings.Join(members, ",") + "}"),
+		"the limit is 10000": sources(class("int " + strings.Join(members[:10_001], ";int ") + ";")),
 		"limit of 255":       sources(class(strings.Repeat("a.", 200) + "B b;")),
 	} {
 		if _, err := idl.Parse(list...); err == nil || !strings.Contains(err.Error(), want) {

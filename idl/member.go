@@ -69,6 +69,9 @@ func (p *parser) field(c *classDecl, directives []directive, doc string) bool {
 			return false
 		}
 	}
+	if p.tok.is("<") {
+		return p.fail("only a string has a bound in < >; an array is written as in int[] or int[3]")
+	}
 	name, ok := p.name("the field's name")
 	switch {
 	case !ok:

@@ -108,6 +108,9 @@ func (k *checker) typeHint(c *Class, name string) string {
 	if kind := foreignKind(name); kind != 0 {
 		return "; did you mean " + kind.String() + "?"
 	}
+	if lower := strings.ToLower(name); strings.HasPrefix(lower, "u") && foreignKind(lower[1:])+basicKind(lower[1:]) != 0 {
+		return "; only byte is unsigned, so use a signed type that is wide enough"
+	}
 	if k.hints < maxHints {
 		elsewhere := ""
 		for full := range k.fullNames {
@@ -126,7 +129,7 @@ func (k *checker) typeHint(c *Class, name string) string {
 // foreignKind returns the kind that other languages mean by name, or 0.
 func foreignKind(name string) Kind {
 	return map[string]Kind{
-		"bool": Bool, "char": Byte, "octet": Byte, "uint8": Byte, "int16": Short, "int32": Int, "integer": Int,
+		"bool": Bool, "char": Byte, "octet": Byte, "uint8": Byte, "str": String, "int16": Short, "int32": Int, "integer": Int,
 		"int64": Long, "float32": Float, "float64": Double,
 	}[strings.TrimSuffix(strings.ToLower(name), "_t")]
 }

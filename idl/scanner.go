@@ -2,6 +2,7 @@ package idl
 
 import (
 	"fmt"
+	"regexp"
 	"strconv"
 	"strings"
 	"unicode"
@@ -132,8 +133,15 @@ func (s *scanner) lineComment() comment {
 	if strings.HasPrefix(rest, "//\n") && !s.swallowed(pos.Line) {
 		s.bare = pos
 	}
-	return comment{text: s.take(lineLen(rest))[2:], first: pos.Line, last: pos.Line}
+	text := s.take(lineLen(rest))[2:]
+	if m := spacedDirective.FindStringSubmatch(text); m != nil {
+		s.warnf(pos, "this is a comment, here and in OPS; for a directive, write //@%s with no space", m[1])
+	}
+	return comment{text: text, first: pos.Line, last: pos.Line}
 }
+
+// spacedDirective is what code formatters make of a directive.
+var spacedDirective = regexp.MustCompile(`^[ \t]+@(` + strings.ReplaceAll(directiveNames, " ", "|") + `)\s*(=|$)`)
 
 func (s *scanner) blockComment() comment {
 	pos := s.pos()
@@ -208,6 +216,8 @@ func (s *scanner) stray(rest string) string {
 	switch {
 	case r == 0 || r == utf8.RuneError:
 		return "this is not UTF-8 text; save the file as UTF-8"
+	case r == ':':
+		return `unexpected ':': a base class follows "extends", and the parts of a name are joined by dots`
 	case unicode.IsLetter(r):
 		return fmt.Sprintf("unexpected %q: names are made of A-Z, a-z, 0-9 and _", r)
 	case r == '\'' || unicode.Is(unicode.Quotation_Mark, r):

@@ -15,8 +15,9 @@ import (
 	"os"
 	"path/filepath"
 
-	"github.com/opscast/opscast/codegen"
 	"github.com/opscast/opscast/idl"
+	"github.com/opscast/opscast/internal/codegen"
+	"github.com/opscast/opscast/internal/version"
 )
 
 const usage = `Usage: opsgen --out DIR --import IMPORT_PATH_OF_DIR IDL_FILE_OR_DIR...
@@ -25,7 +26,10 @@ Generates Go types from OPS IDL. The IDL package a.b becomes the Go package in D
 
   --out DIR       where to put the packages
   --import PATH   the Go import path of DIR, such as example.com/app/types
+  --version       print the version
 `
+
+var errVersion = errors.New("the version was asked for")
 
 func main() { os.Exit(run(os.Args[1:], os.Stdout, os.Stderr)) }
 
@@ -34,6 +38,9 @@ func run(args []string, stdout, stderr io.Writer) int {
 	switch {
 	case errors.Is(err, flag.ErrHelp):
 		fmt.Fprint(stdout, usage)
+		return 0
+	case errors.Is(err, errVersion):
+		fmt.Fprintln(stdout, "opsgen version", version.String())
 		return 0
 	case err != nil:
 		fmt.Fprintf(stderr, "opsgen: %v\n\n%s", err, usage)
@@ -54,11 +61,14 @@ func parseArgs(args []string) (out, importPath string, inputs []string, err erro
 	flags.SetOutput(io.Discard)
 	flags.StringVar(&out, "out", "", "")
 	flags.StringVar(&importPath, "import", "", "")
+	showVersion := flags.Bool("version", false, "")
 	for err = flags.Parse(args); err == nil && flags.NArg() > 0; err = flags.Parse(flags.Args()[1:]) {
 		inputs = append(inputs, flags.Arg(0)) // flags may follow files
 	}
 	switch {
 	case err != nil:
+	case *showVersion:
+		err = errVersion
 	case out == "":
 		err = errors.New("--out is missing")
 	case importPath == "":
@@ -86,7 +96,7 @@ func generate(out, importPath string, inputs []string, stderr io.Writer) error {
 		fmt.Fprintf(stderr, "opsgen: removed %s, which the IDL no longer declares\n", filepath.Join(out, name))
 	}
 	for _, name := range changes.Others {
-		fmt.Fprintf(stderr, "opsgen: left %s alone, as it comes from other IDL\n", filepath.Join(out, name))
+		fmt.Fprintf(stderr, "opsgen: left %s alone, as this IDL does not declare it\n", filepath.Join(out, name))
 	}
 	return err
 }

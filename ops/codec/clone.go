@@ -1,6 +1,7 @@
 package codec
 
 import (
+	"bytes"
 	"reflect"
 	"slices"
 	"unsafe"
@@ -30,21 +31,20 @@ func (r *Raw) clone() *Raw {
 	return &c
 }
 
-// reset gives f in obj its initial value.
-func (f *field) reset(obj *Base) { f.copy(obj, f.owner.initial(), 0) }
-
 // copyObject makes dst a deep copy of src, reusing the memory that dst has.
-func copyObject(t *Type, dst, src *Base, depth int) {
+// It returns the size of the objects that it made for virtual fields.
+func copyObject(t *Type, dst, src *Base, depth int) (made int) {
 	if depth > maxCloneDepth {
 		panic("codec: Clone of a " + t.Name + " that contains itself")
 	}
 	dst.Key, dst.wire = src.Key, src.wire.clone()
 	for _, f := range t.all {
-		f.copy(dst, src, depth+1)
+		made += f.copy(dst, src, depth+1)
 	}
+	return made
 }
 
-func (f *field) copy(dst, src *Base, depth int) {
+func (f *field) copy(dst, src *Base, depth int) (made int) {
 	from, n := f.elements(src)
 	to := f.in(dst)
 	if f.open {
@@ -58,30 +58,64 @@ func (f *field) copy(dst, src *Base, depth int) {
 		copy(unsafe.Slice((*string)(to), n), unsafe.Slice((*string)(from), n))
 	case reflect.Struct:
 		for i := range n {
-			copyObject(f.Class, (*Base)(f.element(to, i)), (*Base)(f.element(from, i)), depth)
+			made += copyObject(f.Class, (*Base)(f.element(to, i)), (*Base)(f.element(from, i)), depth)
 		}
 	case reflect.Interface:
 		for i := range n {
-			f.copyVirtual(f.element(to, i), f.Class.load(f.element(from, i)), depth)
+			made += f.copyVirtual(f.element(to, i), f.Class.load(f.element(from, i)), depth)
 		}
 	default:
 		copy(unsafe.Slice((*byte)(to), n*f.stride), unsafe.Slice((*byte)(from), n*f.stride))
 	}
+	return made
 }
 
-func (f *field) copyVirtual(to unsafe.Pointer, obj Object, depth int) {
+func (f *field) copyVirtual(to unsafe.Pointer, obj Object, depth int) (made int) {
 	if isNil(obj) {
 		f.Class.store(to, obj)
-		return
+		return 0
 	}
 	if raw, ok := obj.(*Raw); ok {
 		f.Class.store(to, raw.clone())
-		return
+		return 0
 	}
 	t, src := open(obj)
 	dst := f.held(to, t)
 	if dst == nil {
-		dst = f.fill(to, t)
+		dst, made = f.fill(to, t), t.size
 	}
-	copyObject(t, dst, src, depth)
+	return made + copyObject(t, dst, src, depth)
+}
+
+// equal reports whether f has the same value in both objects, of which b has an end.
+func (f *field) equal(a, b *Base) bool {
+	x, n := f.elements(a)
+	y, m := f.elements(b)
+	switch {
+	case n != m:
+		return false
+	case f.kind == reflect.String:
+		return slices.Equal(unsafe.Slice((*string)(x), n), unsafe.Slice((*string)(y), n))
+	case f.kind != reflect.Struct && f.kind != reflect.Interface:
+		return bytes.Equal(unsafe.Slice((*byte)(x), n*f.stride), unsafe.Slice((*byte)(y), n*f.stride))
+	}
+	for i := range n {
+		s, p := f.object(f.element(x, i))
+		t, q := f.object(f.element(y, i))
+		if s != t || p != nil && (p.Key != q.Key || slices.ContainsFunc(t.all, func(g *field) bool { return !g.equal(p, q) })) {
+			return false
+		}
+	}
+	return true
+}
+
+// object returns the plain or virtual object at p, or nils if there is none.
+func (f *field) object(p unsafe.Pointer) (*Type, *Base) {
+	if f.kind == reflect.Struct {
+		return f.Class, (*Base)(p)
+	}
+	if obj := f.Class.load(p); !isNil(obj) {
+		return open(obj)
+	}
+	return nil, nil
 }

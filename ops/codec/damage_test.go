@@ -98,6 +98,17 @@ func TestSmallDataCannotClaimHugeObjects(t *testing.T) {
 	}
 }
 
+func TestLeftOutFieldsCannotClaimHugeObjects(t *testing.T) {
+	const n = 5000
+	header := codec.Header{TypeString: "evo.Yard "}
+	for _, m := range []message{
+		{codec.OPS, header, append(binary.LittleEndian.AppendUint32(make([]byte, 4), n), make([]byte, 8*n)...)},
+		{codec.MessagePack, header, append(binary.BigEndian.AppendUint16([]byte("\x81\xa5items\xdc"), n), bytes.Repeat([]byte{0x80}, n)...)},
+	} {
+		wantError(t, m.into(new(before.Yard)), nil, "out of proportion")
+	}
+}
+
 func TestDeepNestingIsRefused(t *testing.T) {
 	const n = 100_000
 	header := codec.Header{TypeString: "evo.Tree "}

@@ -39,7 +39,6 @@ type Decoder struct {
 	unpacker *unpacker
 
 	header Header
-	stamp  stamp
 	sent   *sentType // nil until a header is accepted
 	known  map[string]*sentType
 }
@@ -60,7 +59,7 @@ func NewDecoder(opts DecoderOptions) *Decoder {
 	d.r.validate = opts.Validate
 	d.r.classes = catalog{}.with(opts.Type.pkg).with(opts.Packages...)
 	if opts.Format == MessagePack {
-		d.unpacker = newUnpacker(&d.r)
+		d.unpacker = &unpacker{r: &d.r}
 	}
 	return d
 }
@@ -80,7 +79,7 @@ func (d *Decoder) SetHeader(h Header) error {
 		d.sent = sent
 		remember(&d.known, h.TypeString, sent, maxCachedTypeStrings)
 	}
-	if d.stamp.parse(h.Stamp); !d.stamp.present() {
+	if d.r.stamp.Parse(h.Stamp); !d.r.stamp.Present() {
 		h.Stamp = ""
 	}
 	d.header = h
@@ -188,56 +187,21 @@ func (d *Decoder) decodeAny(body []byte, obj Object) error {
 func (d *Decoder) read(b []byte, t *Type, obj *Base) {
 	r, tagged := &d.r, d.sent.tagged
 	r.stamper.Reset()
-	var versions [MaxChain + 1]uint8
-	if tagged {
-		_, b = r.version(b, &rootType)
-	}
-	b = r.key(b, obj)
-	for i, c := range t.chain {
-		if tagged && !c.enum {
-			versions[i], b = r.version(b, c)
-		}
-		if r.err != nil {
-			return
-		}
-		r.stamper.Class(c.hashes[versions[i]])
-		if b = c.readFields(obj, r, b, versions[i]); !c.builtin {
-			d.verify(c)
-		}
-		r.finish(c, obj, versions[i])
-	}
+	b, state := r.object(b, t, obj, nil, tagged)
 	whole := len(t.names) == len(d.sent.names)
 	switch {
 	case r.err != nil:
-	case whole && !d.stamp.agreesWhole(r.stamper.sums[:r.stamper.n]):
+	case whole && !r.stamp.AgreesWhole(&r.stamper):
 		r.err = errLayout()
-	case whole && len(b) > 0 && d.stamp.present():
+	case whole && len(b) > 0 && r.stamp.Present():
 		r.err = fmt.Errorf("%d bytes follow the last field", len(b))
 	case !whole || len(b) > 0:
-		d.keep(t, obj, r.state(t, tagged, versions[:len(t.chain)]), b, 0)
+		d.keep(t, obj, state, b, 0)
 	default:
-		obj.wire = r.state(t, tagged, versions[:len(t.chain)])
+		obj.wire = state
 		if t.flat && !tagged {
 			d.flat.tab, d.flat.read = t.tab, t.readFields
 		}
-	}
-}
-
-func errLayout() error { return mismatch("the sender's IDL describes this class differently") }
-
-// verify compares the class just read with the stamp. A difference explains a
-// failure to read it better than the failure itself does.
-func (d *Decoder) verify(c *Type) {
-	r := &d.r
-	agrees := d.stamp.agrees(r.stamper.n, r.stamper.sum)
-	r.stamper.Next()
-	switch {
-	case agrees:
-	case r.err == nil || !c.nests:
-		r.err = errLayout()
-	case !errors.Is(r.err, ErrUnknownClass) && !errors.Is(r.err, ErrMismatch) && !errors.Is(r.err, ErrInvalid):
-		// The sum lacks the nested objects that were not reached, so it proves nothing.
-		r.err = mismatch("the sender's IDL describes this class differently, or the sample is damaged (%v)", r.err)
 	}
 }
 
@@ -256,7 +220,7 @@ func (d *Decoder) keep(t *Type, obj *Base, state *wireState, data []byte, pairs 
 		obj.wire = &wireState{rest: new(remainder)}
 	}
 	w := obj.wire
-	if w.tagged, w.versions = t.versioned, ""; state != nil {
+	if w.tagged, w.chosen, w.versions = t.versioned, false, ""; state != nil {
 		w.tagged, w.versions = state.tagged, state.versions
 	}
 	*w.rest = remainder{t, d.opts.Format, d.header, append(w.rest.data[:0], data...), pairs}

@@ -90,7 +90,7 @@ func (t *Type) addFields(rt reflect.Type, fields []Field) {
 		if _, shadows := t.byKey[f.key]; shadows {
 			f.key = t.Name + "." + f.key
 		}
-		f.packedKey = packedString(f.key)
+		f.packed = newPackedName(f.key)
 		t.byKey[f.key] = len(t.all)
 		t.all = append(t.all, f)
 		t.index(f)

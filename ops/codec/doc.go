@@ -4,7 +4,8 @@
 // Applications meet [Base], [Object], [Request], [Reply] and [Raw], and the
 // functions for versions and spare bytes, such as [SetVersion]. Package ops
 // drives an [Encoder] or a [Decoder] for each publisher and subscriber.
-// [Define], [Writer] and [Reader] are for generated code.
+// [Define], [Writer], [Reader] and the functions that append and read values
+// are for generated code.
 //
 // docs/encodings.md specifies the bytes.
 package codec

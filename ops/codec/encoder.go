@@ -3,6 +3,8 @@ package codec
 import (
 	"math"
 	"unsafe"
+
+	"github.com/opscast/opscast/internal/stamps"
 )
 
 const maxCachedHeaders = 1024
@@ -104,7 +106,7 @@ func (e *Encoder) appendAny(b []byte, obj Object) ([]byte, *Header, error) {
 		out, err = e.packer.top(b, t, x, e.key(x), rest)
 	} else {
 		out, err = e.w.top(b, t, x, e.key(x))
-		key.tagged, key.sums = x.tagged(t), e.w.stamper.fingerprint()
+		key.tagged, key.sums = x.tagged(t), e.w.stamper.Fingerprint()
 	}
 	if rest != nil {
 		out = append(out, rest.data...)
@@ -141,9 +143,9 @@ func (e *Encoder) newHeader(key headerKey) Header {
 	h := key.received
 	switch {
 	case key.class == nil:
-		h.Stamp = new(Stamper).relayed(h.Stamp)
+		h.Stamp = new(stamps.Stamper).Relayed(h.Stamp)
 	case h.TypeString != "":
-		h.Stamp = e.w.stamper.relayed(h.Stamp)
+		h.Stamp = e.w.stamper.Relayed(h.Stamp)
 	case key.tagged:
 		h = Header{tag + key.class.names, e.w.stamper.String()}
 	default:

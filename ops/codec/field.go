@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"reflect"
 	"slices"
+	"sync"
 	"unsafe"
 )
 
@@ -46,7 +47,8 @@ type field struct {
 	offset      uintptr
 	stride      int
 	key         string // in MessagePack
-	packedKey   string
+	packed      packedName
+	positions   func() map[string]int64 // of Members
 }
 
 func newField(owner *Type, spec Field, sf reflect.StructField) field {
@@ -59,7 +61,18 @@ func newField(owner *Type, spec Field, sf reflect.StructField) field {
 		f.array, f.count, elem = true, elem.Len(), elem.Elem()
 	}
 	f.kind, f.stride = elem.Kind(), int(elem.Size())
+	if spec.Members != nil {
+		f.positions = sync.OnceValue(func() map[string]int64 { return positionsOf(spec.Members) })
+	}
 	return f
+}
+
+func positionsOf(names []string) map[string]int64 {
+	positions := make(map[string]int64, len(names))
+	for i, name := range names {
+		positions[name] = int64(i)
+	}
+	return positions
 }
 
 func (f *field) present(version uint8) bool {

@@ -2,6 +2,7 @@ package codec_test
 
 import (
 	"bytes"
+	"fmt"
 	"math"
 	"testing"
 
@@ -82,6 +83,40 @@ func TestNumbersConvertOnlyExactly(t *testing.T) {
 		} else {
 			must(t, err)
 			wantEqual(t, got, c.want)
+		}
+	}
+}
+
+func TestEveryWidthOfInteger(t *testing.T) {
+	for _, value := range []any{
+		int8(-100), int16(-30_000), int32(-1 << 31), int64(-1 << 63), uint8(200), uint16(60_000), uint32(1<<32 - 1), uint64(1 << 62),
+		0, 127, -1, -32, float32(3),
+	} {
+		got := new(kit.Scalars)
+		m := foreign(t, got, object{"large": value})
+		must(t, m.into(got))
+		wantEqual(t, fmt.Sprint(got.Large), fmt.Sprint(value))
+		m.body = m.body[:len(m.body)-1]
+		wantError(t, m.into(got), nil, "ends early")
+	}
+}
+
+func TestEntriesInAnyOrder(t *testing.T) {
+	const key, label, radius, other = "\xa4$key\xa1k", "\xa5label\xa1l", "\xa6radius\x02", "\xa5$type\xa1t"
+	header := codec.Header{TypeString: "kit.Circle kit.Shape "}
+	want := &kit.Circle{Radius: 2}
+	want.Key, want.Label = "k", "l"
+	for _, body := range []string{
+		"\x83" + key + label + radius, "\x83" + label + key + radius, "\x83" + radius + label + key,
+		"\x84" + other + key + radius + label, "\x84" + key + label + other + radius,
+	} {
+		got := new(kit.Circle)
+		must(t, message{codec.MessagePack, header, []byte(body)}.into(got))
+		wantEqual(t, got, want)
+		for _, again := range []string{key, label, radius} {
+			twice := append([]byte(body), again...)
+			twice[0]++
+			wantError(t, message{codec.MessagePack, header, twice}.into(got), nil, "twice")
 		}
 	}
 }

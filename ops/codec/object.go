@@ -31,6 +31,7 @@ func (b *Base) OPSBase() *Base { return b }
 // One without a rest is immutable and may be shared between objects.
 type wireState struct {
 	tagged   bool
+	chosen   bool   // by the application, rather than received
 	versions string // a byte for each class of the chain, most basic first
 	rest     *remainder
 }
@@ -79,9 +80,10 @@ func (w *wireState) clone() *wireState {
 	if w == nil || w.rest == nil {
 		return w
 	}
-	rest := *w.rest
-	rest.data = slices.Clone(rest.data)
-	return &wireState{tagged: w.tagged, versions: w.versions, rest: &rest}
+	c := *w
+	c.rest = new(*w.rest)
+	c.rest.data = slices.Clone(w.rest.data)
+	return &c
 }
 
 // Tagged reports whether obj travels with version bytes.
@@ -124,7 +126,7 @@ func (b *Base) retag(t *Type, tagged bool, versions string) error {
 	if b.remainder(t, OPS) != nil && tagged != b.tagged(t) {
 		return fmt.Errorf("this %s has spare bytes, which depend on its tag: call codec.Forget first", t)
 	}
-	w := &wireState{tagged: tagged, versions: versions}
+	w := &wireState{tagged: tagged, chosen: true, versions: versions}
 	if b.wire != nil {
 		w.rest = b.wire.clone().rest
 	}

@@ -112,7 +112,7 @@ func (p *packer) fields(t *Type, obj *Base, key string) error {
 		}
 	}
 	for _, f := range t.all {
-		p.b = append(p.b, f.packedKey...)
+		p.b = append(p.b, f.packed.text...)
 		first, n := f.elements(obj)
 		if f.array && f.kind == reflect.Uint8 {
 			_ = p.enc.EncodeBytesLen(n)

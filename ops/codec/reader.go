@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"reflect"
 	"unsafe"
+
+	"github.com/opscast/opscast/internal/stamps"
 )
 
 const (
@@ -32,8 +34,9 @@ type Reader struct {
 	depth    int
 	budget   int64
 	validate bool
-	stamper  Stamper
-	chunk    []byte // only ever appended to, since strings point into it
+	stamper  stamps.Stamper
+	stamp    stamps.Stamp // the sender's
+	chunk    []byte       // only ever appended to, since strings point into it
 
 	classes catalog
 	recent  [8]*Type // of virtual fields
@@ -81,6 +84,9 @@ func (r *Reader) afford(n, size int) bool {
 	return r.budget >= 0
 }
 
+// reset gives f in obj its initial value, which may hold objects that no data pays for.
+func (r *Reader) reset(f *field, obj *Base) { r.afford(1, f.copy(obj, f.owner.initial(), 0)) }
+
 // elements makes f in obj hold n elements, and returns the first.
 func (r *Reader) elements(f *field, obj *Base, n int) (first unsafe.Pointer, ok bool) {
 	if !f.open {
@@ -117,7 +123,7 @@ func (r *Reader) Nested(b []byte, obj *Base, t *Type, i int) []byte {
 	}
 	f, n := &t.fields[i], 1
 	if f.array {
-		n, b = r.Count(b, minObjectSize)
+		n, b = r.count(b, minObjectSize)
 	}
 	if r.depth++; r.depth > MaxDepth && n > 0 {
 		r.fail(errTooDeep)
@@ -141,7 +147,7 @@ func (r *Reader) Nested(b []byte, obj *Base, t *Type, i int) []byte {
 			x.wire = nil
 			b = f.Class.readFields(x, r, r.key(rest, x), 0)
 		default:
-			b = r.object(rest, f.Class, (*Base)(p), f.Class, isTagged(typeString))
+			b, (*Base)(p).wire = r.object(rest, f.Class, (*Base)(p), f.Class, isTagged(typeString))
 		}
 		if r.err != nil {
 			r.err = f.at(i, r.err)
@@ -181,7 +187,8 @@ func (r *Reader) virtual(b []byte, f *field, p unsafe.Pointer, typeString []byte
 	if obj == nil {
 		return nil
 	}
-	return r.object(b, t, obj, f.Class, isTagged(typeString))
+	b, obj.wire = r.object(b, t, obj, f.Class, isTagged(typeString))
+	return b
 }
 
 // named returns the class of a nested type string, or nil on failure. A known
@@ -221,9 +228,10 @@ func (r *Reader) class(name []byte) *Type {
 	return nil
 }
 
-// object reads a nested object of class t from after its type string.
-func (r *Reader) object(b []byte, t *Type, obj *Base, declared *Type, tagged bool) []byte {
-	var versions [MaxChain + 1]uint8
+// object reads an object of class t from after its type string, and returns its versions.
+// The declared class is that of its field, or nil at top level.
+func (r *Reader) object(b []byte, t *Type, obj *Base, declared *Type, tagged bool) ([]byte, *wireState) {
+	var versions [stamps.MaxChain + 1]uint8
 	if tagged {
 		_, b = r.version(b, &rootType)
 	}
@@ -232,22 +240,38 @@ func (r *Reader) object(b []byte, t *Type, obj *Base, declared *Type, tagged boo
 		if tagged && !c.enum {
 			versions[i], b = r.version(b, c)
 		}
-		if versions[i] > 0 || i >= len(declared.chain) {
-			r.stamper.Nested(c.hashes[versions[i]])
+		if r.err != nil {
+			return nil, nil
 		}
-		b = c.readFields(obj, r, b, versions[i])
+		c.stamp(&r.stamper, versions[i], declared)
+		if b = c.readFields(obj, r, b, versions[i]); declared == nil && !c.builtin {
+			r.verify(c)
+		}
 		if c.checks != nil || c.optional != nil {
 			r.finish(c, obj, versions[i])
 		}
-		if r.err != nil {
-			return nil
-		}
 	}
-	obj.wire = nil
-	if tagged || t.versioned {
-		obj.wire = r.state(t, tagged, versions[:len(t.chain)])
+	if !tagged && !t.versioned {
+		return b, nil
 	}
-	return b
+	return b, r.state(t, tagged, versions[:len(t.chain)])
+}
+
+func errLayout() error { return mismatch("the sender's IDL describes this class differently") }
+
+// verify compares the top-level class just read with the stamp. A difference
+// explains a failure to read it better than the failure itself does.
+func (r *Reader) verify(c *Type) {
+	agrees := r.stamp.AgreesSoFar(&r.stamper)
+	r.stamper.Next()
+	switch {
+	case agrees:
+	case r.err == nil || !c.nests:
+		r.err = errLayout()
+	case !errors.Is(r.err, ErrUnknownClass) && !errors.Is(r.err, ErrMismatch) && !errors.Is(r.err, ErrInvalid):
+		// The sum lacks the nested objects that were not reached, so it proves nothing.
+		r.err = mismatch("the sender's IDL describes this class differently, or the sample is damaged (%v)", r.err)
+	}
 }
 
 // version reads the version byte of class c. It returns 0 on failure.
@@ -269,10 +293,12 @@ func (r *Reader) finish(c *Type, obj *Base, version uint8) {
 	}
 	for _, f := range c.optional {
 		if !f.present(version) {
-			f.reset(obj)
+			r.reset(f, obj)
 		}
 	}
-	r.check(c, obj, version)
+	if r.err == nil {
+		r.check(c, obj, version)
+	}
 }
 
 func (r *Reader) check(c *Type, obj *Base, version uint8) {

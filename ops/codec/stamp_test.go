@@ -5,10 +5,11 @@ import (
 
 	"github.com/opscast/opscast/idl"
 	"github.com/opscast/opscast/internal/kit/kit"
+	"github.com/opscast/opscast/internal/layout"
+	"github.com/opscast/opscast/internal/stamps"
 	"github.com/opscast/opscast/ops/codec"
 	after "github.com/opscast/opscast/ops/codec/internal/after/evo"
 	before "github.com/opscast/opscast/ops/codec/internal/before/evo"
-	"github.com/opscast/opscast/ops/codec/layout"
 )
 
 func atVersion0[T codec.Object](t *testing.T, obj T) T {
@@ -40,7 +41,7 @@ func TestChangedIDLIsRefused(t *testing.T) {
 			for i := range pair {
 				m := encode(t, codec.OPS, pair[i])
 				wantError(t, m.into(codec.Clone(pair[1-i])), codec.ErrMismatch, "")
-				m.header.Stamp = codec.ShortStamp(m.header.Stamp)
+				m.header.Stamp = stamps.Short(m.header.Stamp)
 				wantError(t, m.into(codec.Clone(pair[1-i])), codec.ErrMismatch, "")
 			}
 		})
@@ -89,8 +90,8 @@ func TestRelayMayChangeVersions(t *testing.T) {
 func TestShortAndForeignStamps(t *testing.T) {
 	for _, obj := range samples() {
 		m := encode(t, codec.OPS, obj)
-		short := codec.ShortStamp(m.header.Stamp)
-		if len(short) != 3 || codec.StampFromShort(short[1], short[2]) != short || codec.ShortStamp(short) != short {
+		short := stamps.Short(m.header.Stamp)
+		if len(short) != 3 || stamps.FromShort(short[1], short[2]) != short || stamps.Short(short) != short {
 			t.Fatalf("%q became %q", m.header.Stamp, short)
 		}
 		for _, m.header.Stamp = range []string{short, "", "abc", "~5", "~5AAAA", "~5AAAA!", "~9AAAAAAAAA"} {
@@ -100,7 +101,7 @@ func TestShortAndForeignStamps(t *testing.T) {
 		}
 	}
 	m := encode(t, codec.OPS, ring())
-	m.header.Stamp = codec.ShortStamp(m.header.Stamp)
+	m.header.Stamp = stamps.Short(m.header.Stamp)
 	must(t, m.into(new(kit.Circle)))
 }
 
@@ -111,12 +112,12 @@ func TestStampIgnoresLengthAndOrder(t *testing.T) {
 }
 
 func TestStampFitsTheLongestChain(t *testing.T) {
-	var s codec.Stamper
-	for n := 1; n <= codec.MaxChain; n++ {
+	var s stamps.Stamper
+	for n := 1; n <= stamps.MaxChain; n++ {
 		s.Class(0xFFFFFFFF - uint32(n))
 		s.Next()
 		text := s.String()
-		if len(text) > 60 || !s.Matches(text, n) || !s.Matches(codec.ShortStamp(text), n) || codec.ShortStamp(text) == "" {
+		if len(text) > 60 || !s.Matches(text, n) || !s.Matches(stamps.Short(text), n) || stamps.Short(text) == "" {
 			t.Errorf("%d classes give %q", n, text)
 		}
 	}
@@ -128,7 +129,7 @@ func TestStampFromSchema(t *testing.T) {
 	must(t, err)
 	var h layout.Hasher
 	for _, obj := range []codec.Object{ring(), &kit.SumRequest{}, &kit.SumReply{}, &kit.Probe{}, &kit.Drawing{}} {
-		var s codec.Stamper
+		var s stamps.Stamper
 		for _, c := range schema.Class(obj.OPSType().Name).Chain()[1:] {
 			if s.Class(h.Class(c, c.Version)); !c.BuiltIn() {
 				s.Next()
@@ -136,4 +137,22 @@ func TestStampFromSchema(t *testing.T) {
 		}
 		wantEqual(t, s.String(), encode(t, codec.OPS, obj).header.Stamp)
 	}
+}
+
+func TestAReceivedVersionSwallowsNoNewValue(t *testing.T) {
+	old := encode(t, codec.OPS, &before.Grown{A: 5})
+	grown := new(after.Grown)
+	must(t, old.into(grown))
+	must(t, encode(t, codec.OPS, grown).into(new(before.Grown)))
+
+	grown.B++
+	_, _, err := codec.NewEncoder(codec.EncoderOptions{}).Append(nil, grown)
+	wantError(t, err, codec.ErrInvalid, "evo.Grown.b: invalid value: it is set, but the object was received at version 0")
+	wantError(t, grown.Validate(), codec.ErrInvalid, "codec.Forget")
+
+	must(t, encode(t, codec.OPS, atVersion0(t, grown.Clone()).Clone()).into(new(before.Grown)))
+	codec.Forget(grown)
+	got := new(after.Grown)
+	must(t, encode(t, codec.OPS, grown).into(got))
+	wantEqual(t, got, grown)
 }

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 	"unsafe"
+
+	"github.com/opscast/opscast/internal/stamps"
 )
 
 // Type describes a class. It does not change once its package is initialised.
@@ -75,6 +77,15 @@ func (t *Type) find(name string) *Type {
 
 func (t *Type) extends(base *Type) bool {
 	return len(base.chain) == 0 || base.rank < len(t.chain) && t.chain[base.rank] == base
+}
+
+// stamp counts t, a class in the chain of an object whose field is of the declared class, or nil at top level.
+func (t *Type) stamp(s *stamps.Stamper, version uint8, declared *Type) {
+	if declared == nil {
+		s.Class(t.hashes[version])
+	} else if version > 0 || t.rank >= len(declared.chain) {
+		s.Nested(t.hashes[version])
+	}
 }
 
 // buildable reports whether a receiver makes this class from a type string.

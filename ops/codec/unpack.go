@@ -1,14 +1,13 @@
 package codec
 
 import (
+	"encoding/binary"
 	"errors"
 	"fmt"
-	"io"
+	"math"
 	"reflect"
-	"slices"
 	"unsafe"
 
-	"github.com/vmihailenco/msgpack/v5"
 	"github.com/vmihailenco/msgpack/v5/msgpcode"
 
 	"github.com/opscast/opscast/ops/internal/packed"
@@ -18,251 +17,292 @@ import (
 const (
 	keyEntry  = "$key"
 	typeEntry = "$type"
+
+	packedKeyEntry  = "\xa4" + keyEntry
+	packedTypeEntry = "\xa5" + typeEntry
 )
 
-// source lets the library read from a slice whose position it shares with the unpacker.
-type source struct {
-	b   []byte
-	pos int
-}
-
-func (s *source) left() []byte { return s.b[s.pos:] }
-
-func (s *source) seek(left []byte) { s.pos = len(s.b) - len(left) }
-
-func (s *source) Read(p []byte) (int, error) {
-	if s.pos == len(s.b) {
-		return 0, io.EOF
-	}
-	n := copy(p, s.left())
-	s.pos += n
-	return n, nil
-}
-
-func (s *source) ReadByte() (byte, error) {
-	if s.pos == len(s.b) {
-		return 0, io.EOF
-	}
-	s.pos++
-	return s.b[s.pos-1], nil
-}
-
-func (s *source) UnreadByte() error {
-	s.pos--
-	return nil
-}
-
-// unpacker decodes MessagePack. It shares the Reader's limits, classes and first error.
+// unpacker decodes MessagePack. It shares the Reader's limits, classes and first
+// error, and its methods too take the bytes that are left and return those left
+// afterwards. It reads the slice itself: the library reads through an io.Reader,
+// which would leave a subscriber slower than its publisher.
 type unpacker struct {
-	source
-	r   *Reader
-	dec *msgpack.Decoder
+	r *Reader
 
-	seen    []bool // a stack, with a flag for each field of each object being read
+	seen    []bool // a stack, with a flag for each field of each object that is out of order
 	unknown []byte // the top-level entries that no field took
 	pairs   int
 }
 
-func newUnpacker(r *Reader) *unpacker {
-	u := &unpacker{r: r}
-	u.dec = msgpack.NewDecoder(&u.source)
-	return u
-}
-
 // top reads a whole body, and returns its unknown entries, which last until the next call.
 func (u *unpacker) top(body []byte, t *Type, obj *Base) (unknown []byte, pairs int) {
-	u.source, u.seen, u.unknown, u.pairs = source{b: body}, u.seen[:0], u.unknown[:0], 0
-	if u.object(t, obj); u.r.err == nil && u.pos < len(body) {
-		u.r.fail(fmt.Errorf("%d bytes follow the map", len(body)-u.pos))
+	u.unknown, u.pairs = u.unknown[:0], 0
+	if rest := u.object(body, t, obj); len(rest) > 0 {
+		u.r.fail(fmt.Errorf("%d bytes follow the map", len(rest)))
 	}
-	u.source = source{}
 	return u.unknown, u.pairs
 }
 
-// expect reads the head of a value of the given shape, and returns its length, or 0 on failure.
-func (u *unpacker) expect(want packed.Shape, what string) int {
-	s, n, rest := packed.Head(u.left())
+// head reads the start of a value of the given shape, and returns its length, or 0 on failure.
+func (u *unpacker) head(b []byte, want packed.Shape, what string) (int, []byte) {
+	s, n, rest := packed.Head(b)
 	if s != want {
-		u.unexpected(what)
-		return 0
+		return 0, u.unexpected(b, what)
 	}
-	u.seek(rest)
+	return n, rest
+}
+
+func (u *unpacker) unexpected(b []byte, what string) []byte {
+	if s, _, _ := packed.Head(b); s == packed.Bad {
+		return u.r.Truncated()
+	}
+	return u.r.fail(fmt.Errorf("%w: expected %s, but found MessagePack code %#02x", ErrMismatch, what, b[0]))
+}
+
+func (u *unpacker) text(b []byte) (text, rest []byte) {
+	if len(b) > 0 && msgpcode.IsFixedString(b[0]) {
+		if end := 1 + int(b[0]&msgpcode.FixedStrMask); end <= len(b) {
+			return b[1:end], b[end:]
+		}
+	}
+	n, b := u.head(b, packed.Text, "a string")
+	return b[:n], b[n:]
+}
+
+func (u *unpacker) string(b []byte, v *string) []byte {
+	text, b := u.text(b)
+	u.r.setString(v, text)
+	return b
+}
+
+func startsWith(b []byte, prefix string) bool {
+	return len(b) >= len(prefix) && string(b[:len(prefix)]) == prefix
+}
+
+// packedName is a field's name in MessagePack. Its first bytes are also a word,
+// which spares most names a call to compare them.
+type packedName struct {
+	text       string
+	word, mask uint64
+}
+
+func newPackedName(name string) packedName {
+	n := packedName{text: packedString(name)}
+	for i := range min(len(n.text), 8) {
+		n.word |= uint64(n.text[i]) << (8 * i)
+		n.mask |= math.MaxUint8 << (8 * i)
+	}
 	return n
 }
 
-func (u *unpacker) unexpected(what string) {
-	if s, _, _ := packed.Head(u.left()); s == packed.Bad {
-		u.r.Truncated()
+func (n *packedName) starts(b []byte) bool {
+	if len(n.text) <= 8 && len(b) >= 8 {
+		return binary.LittleEndian.Uint64(b)&n.mask == n.word
+	}
+	return startsWith(b, n.text)
+}
+
+// object reads a map. For as long as its entries are in the order that we write,
+// they need no search, and none can be a repeat.
+func (u *unpacker) object(b []byte, t *Type, obj *Base) []byte {
+	var pairs int
+	if len(b) > 0 && msgpcode.IsFixedMap(b[0]) {
+		pairs, b = int(b[0]&msgpcode.FixedMapMask), b[1:]
 	} else {
-		u.r.fail(fmt.Errorf("%w: expected %s, but found MessagePack code %#02x", ErrMismatch, what, u.left()[0]))
+		pairs, b = u.head(b, packed.Map, "a map")
 	}
-}
-
-func (u *unpacker) text() []byte {
-	n := u.expect(packed.Text, "a string")
-	u.pos += n
-	return u.b[u.pos-n : u.pos]
-}
-
-func (u *unpacker) object(t *Type, obj *Base) {
-	r := u.r
-	pairs := u.expect(packed.Map, "a map")
-	mark, next := len(u.seen), 0
-	u.seen = append(u.seen, make([]bool, len(t.all)+1)...) // the last is for the key
-	for ; pairs > 0 && r.err == nil; pairs-- {
-		i, ok := u.name(t, next)
-		switch {
-		case !ok:
-		case u.seen[mark+i]:
-			r.fail(errors.New("a name occurs twice in one map"))
-		case i == len(t.all):
-			u.seen[mark+i] = true
-			r.setString(&obj.Key, u.text())
-		default:
-			u.seen[mark+i], next = true, i+1
-			u.field(t.all[i], obj)
+	if pairs > 0 && startsWith(b, packedTypeEntry) {
+		if _, rest, ok := packed.CutText(b[len(packedTypeEntry):]); ok {
+			pairs, b = pairs-1, rest
 		}
 	}
-	if r.err == nil {
-		u.finish(t, obj, u.seen[mark:])
-	}
-	u.seen = u.seen[:mark]
-}
-
-// name reads the name of an entry and returns its index in t.all, or len(t.all)
-// for the key. It passes over any other entry, and then reports false.
-func (u *unpacker) name(t *Type, likely int) (int, bool) {
-	b := u.left()
-	if likely < len(t.all) {
-		if key := t.all[likely].packedKey; len(b) >= len(key) && string(b[:len(key)]) == key {
-			u.pos += len(key)
-			return likely, true
-		}
-	}
-	name, value, _ := packed.CutText(b)
-	if string(name) == keyEntry {
-		u.seek(value)
-		return len(t.all), true
-	}
-	if i, ok := t.byKey[string(name)]; ok {
-		u.seek(value)
-		return i, true
-	}
-	rest, ok := packed.Skip(b, 2)
-	if !ok {
-		u.r.Truncated()
-	} else if u.r.depth == 0 && string(name) != typeEntry {
-		u.unknown = append(u.unknown, b[:len(b)-len(rest)]...)
-		u.pairs++
-	}
-	u.seek(rest)
-	return 0, false
-}
-
-// finish resets what the map lacked, and checks the rest.
-func (u *unpacker) finish(t *Type, obj *Base, seen []bool) {
-	for i, f := range t.all {
-		if !seen[i] {
-			f.reset(obj)
-		}
-	}
-	if !seen[len(t.all)] {
+	keyed := pairs > 0 && startsWith(b, packedKeyEntry)
+	if keyed {
+		pairs, b = pairs-1, u.string(b[len(packedKeyEntry):], &obj.Key)
+	} else if obj.Key != "" {
 		obj.Key = ""
+	}
+	done := 0
+	for _, f := range t.all[:min(pairs, len(t.all))] {
+		if !f.packed.starts(b) {
+			break
+		}
+		done, b = done+1, u.field(b[len(f.packed.text):], f, obj)
+	}
+	if done < pairs || done < len(t.all) {
+		b = u.unordered(b, t, obj, pairs-done, done, keyed)
 	}
 	for _, c := range t.chain {
 		if c.checks != nil && u.r.err == nil {
 			u.r.check(c, obj, c.newest)
 		}
 	}
+	if u.r.err != nil {
+		return nil
+	}
+	return b
 }
 
-func (u *unpacker) field(f *field, obj *Base) {
-	r, b := u.r, u.left()
-	if len(b) > 0 && b[0] == msgpcode.Nil {
-		u.pos++
-		f.reset(obj)
-		return
-	}
-	first, n := f.in(obj), 1
-	if f.array {
-		if first, n = u.array(f, obj); r.err != nil {
-			r.err = under(f.Name, r.err)
-			return
+// unordered reads the pairs that are left after the first fields, and resets what the map lacks.
+func (u *unpacker) unordered(b []byte, t *Type, obj *Base, pairs, done int, keyed bool) []byte {
+	r, mark := u.r, len(u.seen)
+	u.seen = append(u.seen, make([]bool, len(t.all)+1)...)
+	seen := u.seen[mark:]
+	seen[len(t.all)] = keyed
+	for next := done; pairs > 0 && r.err == nil; pairs-- {
+		i, value, ok := t.entry(b, next)
+		switch {
+		case !ok:
+			b = u.skip(b)
+		case i < done || seen[i]:
+			r.fail(errors.New("a name occurs twice in one map"))
+		case i == len(t.all):
+			seen[i], b = true, u.string(value, &obj.Key)
+		default:
+			seen[i], next, b = true, i+1, u.field(value, t.all[i], obj)
 		}
+	}
+	for i := done; i < len(t.all) && r.err == nil; i++ {
+		if !seen[i] {
+			r.reset(t.all[i], obj)
+		}
+	}
+	u.seen = u.seen[:mark]
+	return b
+}
+
+// entry reads the name of an entry and returns its index in t.all, or len(t.all)
+// for the key. It reports false for any other entry.
+func (t *Type) entry(b []byte, likely int) (i int, value []byte, ok bool) {
+	if likely < len(t.all) && t.all[likely].packed.starts(b) {
+		return likely, b[len(t.all[likely].packed.text):], true
+	}
+	name, value, _ := packed.CutText(b)
+	if string(name) == keyEntry {
+		return len(t.all), value, true
+	}
+	i, ok = t.byKey[string(name)]
+	return i, value, ok
+}
+
+// skip passes over an entry, and keeps one at top level for a relay.
+func (u *unpacker) skip(b []byte) []byte {
+	rest, ok := packed.Skip(b, 2)
+	if !ok {
+		return u.r.Truncated()
+	}
+	if name, _, _ := packed.CutText(b); u.r.depth == 0 && string(name) != typeEntry {
+		u.unknown = append(u.unknown, b[:len(b)-len(rest)]...)
+		u.pairs++
+	}
+	return rest
+}
+
+func (u *unpacker) field(b []byte, f *field, obj *Base) []byte {
+	switch {
+	case len(b) > 0 && b[0] == msgpcode.Nil:
+		u.r.reset(f, obj)
+		b = b[1:]
+	case f.array:
+		return u.array(b, f, obj)
+	default:
+		b = u.element(b, f, f.in(obj))
+	}
+	if u.r.err != nil {
+		u.r.err = under(f.Name, u.r.err)
+		return nil
+	}
+	return b
+}
+
+func (u *unpacker) array(b []byte, f *field, obj *Base) []byte {
+	r := u.r
+	shape, n, rest := packed.Head(b)
+	whole := shape == packed.Text && f.kind == reflect.Uint8
+	if shape != packed.Array && !whole {
+		u.unexpected(b, "an array")
+	}
+	first, ok := r.elements(f, obj, n)
+	switch {
+	case !ok:
+		r.err = under(f.Name, r.err)
+		return nil
+	case whole:
+		return rest[copy(unsafe.Slice((*byte)(first), n), rest):]
 	}
 	for i := range n {
-		if u.element(f, f.element(first, i)); r.err != nil {
+		if rest = u.element(rest, f, f.element(first, i)); r.err != nil {
 			r.err = f.at(i, r.err)
-			return
+			return nil
 		}
 	}
+	return rest
 }
 
-// array sizes f in obj, and returns the elements that remain to be read.
-func (u *unpacker) array(f *field, obj *Base) (first unsafe.Pointer, n int) {
-	if f.kind == reflect.Uint8 {
-		if data, rest, ok := packed.CutText(u.left()); ok {
-			if first, ok = u.r.elements(f, obj, len(data)); ok {
-				copy(unsafe.Slice((*byte)(first), len(data)), data)
-			}
-			u.seek(rest)
-			return nil, 0
+func (u *unpacker) element(b []byte, f *field, p unsafe.Pointer) []byte {
+	switch f.kind {
+	case reflect.Float64:
+		if len(b) > 8 && b[0] == msgpcode.Double {
+			*(*uint64)(p) = binary.BigEndian.Uint64(b[1:])
+			return b[9:]
 		}
+	case reflect.Float32:
+		if len(b) > 4 && b[0] == msgpcode.Float {
+			*(*uint32)(p) = binary.BigEndian.Uint32(b[1:])
+			return b[5:]
+		}
+	case reflect.String:
+		return u.string(b, (*string)(p))
+	case reflect.Bool:
+		if len(b) == 0 || b[0] != msgpcode.True && b[0] != msgpcode.False {
+			return u.unexpected(b, "a boolean")
+		}
+		*(*bool)(p) = b[0] == msgpcode.True
+		return b[1:]
+	case reflect.Struct, reflect.Interface:
+		return u.nested(b, f, p)
 	}
-	n = u.expect(packed.Array, "an array")
-	first, _ = u.r.elements(f, obj, n)
-	return first, n
-}
-
-func (u *unpacker) element(f *field, p unsafe.Pointer) {
-	switch {
-	case f.Members != nil:
-		name := u.text()
-		i := slices.IndexFunc(f.Members, func(m string) bool { return m == string(name) })
-		if i < 0 {
-			u.r.fail(fmt.Errorf("%w: its enum has no member %.100q here", ErrMismatch, name))
-		}
-		f.setInteger(p, int64(i))
-	case f.Class != nil:
-		u.nested(f, p)
-	case f.kind == reflect.String:
-		u.r.setString((*string)(p), u.text())
-	case f.kind == reflect.Bool:
-		if b := u.left(); len(b) == 0 || b[0] != msgpcode.True && b[0] != msgpcode.False {
-			u.unexpected("a boolean")
-			return
-		}
-		*(*bool)(p), _ = u.dec.DecodeBool()
-	default:
-		u.number(f, p)
+	if f.Members != nil {
+		return u.member(b, f, p)
 	}
+	return u.number(b, f, p)
 }
 
-func (u *unpacker) nested(f *field, p unsafe.Pointer) {
+func (u *unpacker) member(b []byte, f *field, p unsafe.Pointer) []byte {
+	name, b := u.text(b)
+	i, ok := f.positions()[string(name)]
+	if !ok {
+		return u.r.fail(fmt.Errorf("%w: its enum has no member %.100q here", ErrMismatch, name))
+	}
+	f.setInteger(p, i)
+	return b
+}
+
+func (u *unpacker) nested(b []byte, f *field, p unsafe.Pointer) []byte {
 	r, t := u.r, f.Class
 	if r.depth++; r.depth > MaxDepth {
-		r.fail(errTooDeep)
-		return
+		return r.fail(errTooDeep)
 	}
 	if f.kind == reflect.Interface {
-		if t = u.class(f.Class); t == nil {
-			return
+		if t = u.class(b, f.Class); t == nil {
+			return nil
 		}
 		if p = unsafe.Pointer(r.place(f, p, t)); p == nil {
-			return
+			return nil
 		}
 	}
 	obj := (*Base)(p)
 	obj.wire = nil
-	u.object(t, obj)
+	b = u.object(b, t, obj)
 	r.depth--
+	return b
 }
 
 // class looks ahead for the class of the object in a virtual field. It returns nil on failure.
-func (u *unpacker) class(declared *Type) *Type {
-	switch name, start, end, ok := packed.FindEntry(u.left(), typeEntry); {
+func (u *unpacker) class(b []byte, declared *Type) *Type {
+	switch name, start, end, ok := packed.FindEntry(b, typeEntry); {
 	case !ok:
-		u.unexpected("a map with a class name under " + typeEntry)
+		u.unexpected(b, "a map with a class name under "+typeEntry)
 	case end > start:
 		return u.r.class(name)
 	case declared.buildable():

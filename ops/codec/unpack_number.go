@@ -11,41 +11,63 @@ import (
 )
 
 // number reads any MessagePack number that the element at p can hold exactly.
-func (u *unpacker) number(f *field, p unsafe.Pointer) {
-	b := u.left()
+func (u *unpacker) number(b []byte, f *field, p unsafe.Pointer) []byte {
 	if len(b) == 0 {
-		u.r.Truncated()
-		return
+		return u.r.Truncated()
 	}
-	var err error
-	switch c := b[0]; {
-	// A float of the field's own width is just its bits. Fetching them through
-	// the library's io.Reader would take a quarter of a typical message's time.
-	case c == msgpcode.Float && f.kind == reflect.Float32 && len(b) > 4:
-		*(*uint32)(p), u.pos = binary.BigEndian.Uint32(b[1:]), u.pos+5
-	case c == msgpcode.Double && f.kind == reflect.Float64 && len(b) > 8:
-		*(*uint64)(p), u.pos = binary.BigEndian.Uint64(b[1:]), u.pos+9
-	case c == msgpcode.Float || c == msgpcode.Double:
-		var v float64
-		if v, err = u.dec.DecodeFloat64(); err == nil && !f.setFloat(p, v) {
-			u.r.fail(errLossy(f, v))
-		}
-	case c == msgpcode.Uint64 && len(b) > 1 && b[1] >= 0x80:
-		var v uint64
-		if v, err = u.dec.DecodeUint64(); err == nil && (v%(1<<11) != 0 || !f.setFloat(p, float64(v))) {
-			u.r.fail(errLossy(f, v))
-		}
-	case msgpcode.IsFixedNum(c) || msgpcode.Uint8 <= c && c <= msgpcode.Int64:
-		var v int64
-		if v, err = u.dec.DecodeInt64(); err == nil && !f.setWhole(p, v) {
-			u.r.fail(errLossy(f, v))
-		}
+	code, size := b[0], numberSize(b[0])
+	if size == 0 || size > len(b) {
+		return u.unexpected(b, "a number")
+	}
+	var v int64
+	switch code {
+	case msgpcode.Float:
+		return u.float(b[size:], f, p, float64(math.Float32frombits(binary.BigEndian.Uint32(b[1:]))))
+	case msgpcode.Double:
+		return u.float(b[size:], f, p, math.Float64frombits(binary.BigEndian.Uint64(b[1:])))
+	case msgpcode.Uint8:
+		v = int64(b[1])
+	case msgpcode.Uint16:
+		v = int64(binary.BigEndian.Uint16(b[1:]))
+	case msgpcode.Uint32:
+		v = int64(binary.BigEndian.Uint32(b[1:]))
+	case msgpcode.Int8:
+		v = int64(int8(b[1]))
+	case msgpcode.Int16:
+		v = int64(int16(binary.BigEndian.Uint16(b[1:])))
+	case msgpcode.Int32:
+		v = int64(int32(binary.BigEndian.Uint32(b[1:])))
+	case msgpcode.Uint64, msgpcode.Int64:
+		v = int64(binary.BigEndian.Uint64(b[1:]))
 	default:
-		u.unexpected("a number")
+		v = int64(int8(code))
 	}
-	if err != nil {
-		u.r.Truncated()
+	if code == msgpcode.Uint64 && v < 0 { // only a float can hold it, and that has 53 bits
+		if v%(1<<11) != 0 || !f.setFloat(p, float64(uint64(v))) {
+			return u.r.fail(errLossy(f, uint64(v)))
+		}
+	} else if !f.setWhole(p, v) {
+		return u.r.fail(errLossy(f, v))
 	}
+	return b[size:]
+}
+
+// numberSize returns the bytes that a number with this code takes, or 0 if it is no number.
+func numberSize(code byte) int {
+	switch {
+	case msgpcode.IsFixedNum(code):
+		return 1
+	case code < msgpcode.Float || code > msgpcode.Int64:
+		return 0
+	}
+	return 1 + 1<<(code&3) // in this range, the low bits give the width
+}
+
+func (u *unpacker) float(rest []byte, f *field, p unsafe.Pointer, v float64) []byte {
+	if !f.setFloat(p, v) {
+		return u.r.fail(errLossy(f, v))
+	}
+	return rest
 }
 
 func errLossy[N int64 | uint64 | float64](f *field, v N) error {

@@ -30,7 +30,7 @@ func (v validator) object(t *Type, obj *Base) error {
 	}
 	for _, c := range t.chain {
 		version := obj.version(c)
-		if err := check(c.checks, obj, version); err != nil {
+		if err := c.sendable(obj, version); err != nil {
 			return err
 		}
 		for i := range c.fields {
@@ -77,6 +77,20 @@ func (t *Type) checkDefault() error {
 		return invalid("it is nil, and a default %s cannot be sent instead (%v)", t, err)
 	}
 	return nil
+}
+
+// sendable checks the values of t's own fields in obj, which is to travel at a version.
+func (t *Type) sendable(obj *Base, version uint8) error {
+	if version < t.newest && !obj.wire.chosen {
+		// It keeps the version that it came with, which must not swallow what has been set since.
+		for _, f := range t.optional {
+			if !f.present(version) && f.present(t.newest) && !f.equal(obj, t.initial()) {
+				return under(f.Name, invalid("it is set, but the object was received at version %d, which lacks it: "+
+					"call codec.Forget to send the newest version, or codec.SetVersion to choose one", version))
+			}
+		}
+	}
+	return check(t.checks, obj, version)
 }
 
 func (f *field) limited() bool {

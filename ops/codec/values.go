@@ -104,9 +104,9 @@ func cutString(b []byte) (s, rest []byte, ok bool) {
 // Truncated fails the object because too few bytes are left.
 func (r *Reader) Truncated() []byte { return r.fail(errTruncated) }
 
-// Count reads the length of an array whose elements take at least size bytes
+// count reads the length of an array whose elements take at least size bytes
 // each, and holds it to the bytes left. It returns 0 on failure.
-func (r *Reader) Count(b []byte, size int) (int, []byte) {
+func (r *Reader) count(b []byte, size int) (int, []byte) {
 	if len(b) >= 4 {
 		if n := binary.LittleEndian.Uint32(b); uint64(n)*uint64(size) <= uint64(len(b)-4) {
 			return int(n), b[4:]
@@ -117,7 +117,7 @@ func (r *Reader) Count(b []byte, size int) (int, []byte) {
 
 // fixedCount reads the length of a fixed array, which must be want.
 func (r *Reader) fixedCount(b []byte, size, want int) ([]byte, bool) {
-	n, b := r.Count(b, size)
+	n, b := r.count(b, size)
 	if n != want {
 		return r.fail(errFixedCount(n, want)), false
 	}
@@ -146,7 +146,7 @@ func (r *Reader) Bytes(b []byte, v *[]byte) []byte {
 
 // Strings reads an open array of strings.
 func (r *Reader) Strings(b []byte, v *[]string) []byte {
-	n, b := r.Count(b, 4)
+	n, b := r.count(b, 4)
 	return r.strings(b, resize(v, n))
 }
 
@@ -165,7 +165,7 @@ func (r *Reader) strings(b []byte, v []string) []byte {
 
 // Bools reads an open array of booleans.
 func (r *Reader) Bools(b []byte, v *[]bool) []byte {
-	n, b := r.Count(b, 1)
+	n, b := r.count(b, 1)
 	return bools(b, resize(v, n))
 }
 
@@ -187,7 +187,7 @@ func bools(b []byte, v []bool) []byte {
 
 // ReadNumbers reads an open array of numbers, or of enums declared in a class.
 func ReadNumbers[T Number](r *Reader, b []byte, v *[]T) []byte {
-	n, b := r.Count(b, sizeOf[T]())
+	n, b := r.count(b, sizeOf[T]())
 	return numbers(b, memory(resize(v, n)), sizeOf[T]())
 }
 

@@ -3,6 +3,8 @@ package codec
 import (
 	"reflect"
 	"unsafe"
+
+	"github.com/opscast/opscast/internal/stamps"
 )
 
 // Writer is the state of one object's OPS binary encoding. Generated code
@@ -11,7 +13,7 @@ type Writer struct {
 	err     error // the first; nothing nested is written after it
 	depth   int
 	lean    bool // optNonVirt
-	stamper Stamper
+	stamper stamps.Stamper
 }
 
 // Nested appends own field i of class t in obj: objects or file-level enums, one or an array.
@@ -68,55 +70,44 @@ func (w *Writer) virtual(b []byte, f *field, p unsafe.Pointer) []byte {
 // object appends a nested object of class t, in a field of the declared class.
 func (w *Writer) object(b []byte, t *Type, obj *Base, declared *Type, names string, tagged bool) []byte {
 	if tagged {
-		b = append(AppendCount(b, len(tag)+len(names)), tag...)
-		b = append(append(b, names...), 0)
+		b = append(append(AppendCount(b, len(tag)+len(names)), tag...), names...)
 	} else {
 		b = AppendString(b, names)
 	}
-	b = AppendString(b, obj.Key)
-	for _, c := range t.chain {
-		version := obj.version(c)
-		if version > 0 || c.rank >= len(declared.chain) {
-			w.stamper.Nested(c.hashes[version])
-		}
-		if b = w.class(b, c, obj, version, tagged); w.err != nil {
-			break
-		}
-	}
-	return b
+	return w.body(b, t, obj, declared, obj.Key, tagged)
 }
 
 // top appends the body of a top-level object.
 func (w *Writer) top(b []byte, t *Type, obj *Base, key string) ([]byte, error) {
 	w.err, w.depth = nil, 0
 	w.stamper.Reset()
-	tagged := obj.tagged(t)
+	b = w.body(b, t, obj, nil, key, obj.tagged(t))
+	return b, w.err
+}
+
+// body appends what follows a type string. The declared class is nil at top level.
+func (w *Writer) body(b []byte, t *Type, obj *Base, declared *Type, key string, tagged bool) []byte {
 	if tagged {
 		b = append(b, 0)
 	}
 	b = AppendString(b, key)
 	for _, c := range t.chain {
 		version := obj.version(c)
-		w.stamper.Class(c.hashes[version])
-		if b = w.class(b, c, obj, version, tagged); w.err != nil {
+		if c.checks != nil || version < c.newest {
+			if w.err = c.sendable(obj, version); w.err != nil {
+				break
+			}
+		}
+		if tagged && !c.enum {
+			b = append(b, version)
+		}
+		c.stamp(&w.stamper, version, declared)
+		if b = c.appendFields(obj, w, b, version); w.err != nil {
 			break
 		}
-		if !c.builtin {
+		if declared == nil && !c.builtin {
 			w.stamper.Next()
 		}
 	}
-	return b, w.err
-}
-
-// class appends what one class of the chain adds to obj.
-func (w *Writer) class(b []byte, c *Type, obj *Base, version uint8, tagged bool) []byte {
-	if c.checks != nil {
-		if w.err = check(c.checks, obj, version); w.err != nil {
-			return b
-		}
-	}
-	if tagged && !c.enum {
-		b = append(b, version)
-	}
-	return c.appendFields(obj, w, b, version)
+	return b
 }

@@ -11,7 +11,20 @@ var (
 	hostForm = regexp.MustCompile(`^\w[\w-]*(\.\w[\w-]*)*\.?$`)
 	// addressLike keeps a mistyped address, such as 10.0.0.l or 127.O.O.1, from passing as a host name.
 	addressLike = regexp.MustCompile(`^\d+\.\d+\.|(^|\.)\d+\.?$`)
+	zeroPadded  = regexp.MustCompile(`(^|\.)0\d`)
+	withPort    = regexp.MustCompile(`^[^:]+:\d+$`)
 )
+
+// addressHint ends a message about a refused address that may look right to its author.
+func addressHint(text string) string {
+	switch {
+	case withPort.MatchString(text):
+		return "; a port goes in an element of its own"
+	case zeroPadded.MatchString(text):
+		return "; leave out the leading zeros, which some programs read as octal"
+	}
+	return ""
+}
 
 func parseIPv4(text string) (netip.Addr, bool) {
 	a, err := netip.ParseAddr(text)

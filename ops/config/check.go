@@ -99,7 +99,11 @@ func (c *checker) checkName(at place, name string) {
 	}
 }
 
-const notAGroup = "%.60q is not a multicast address, 224.0.0.0 to 239.255.255.255"
+const groupForm = "a multicast address, 224.0.0.0 to 239.255.255.255"
+
+func (c *checker) badAddress(at place, text, want string) {
+	c.badValue(at, "%.60q is not %s%s", text, want, addressHint(text))
+}
 
 // domain checks d's own settings.
 func (c *checker) domain(d *Domain) {
@@ -109,12 +113,15 @@ func (c *checker) domain(d *Domain) {
 	case d.Address == "" && (d.MetadataPort != 0 || d.DebugPort != 0):
 		c.errorf(at("domainAddress"), "missing; give the domain a multicast address, such as 239.1.2.3")
 	case d.Address != "" && !isGroup(d.Address):
-		c.errorf(at("domainAddress"), notAGroup, d.Address)
+		c.badAddress(at("domainAddress"), d.Address, groupForm)
 	}
 	c.inRange(at, "metaDataMcPort", d.MetadataPort, 0, maxPort)
 	c.inRange(at, "debugMcPort", d.DebugPort, 0, maxPort)
 	c.notNegative(at, "heartbeatPeriod", d.HeartbeatPeriod)
 	c.notNegative(at, "heartbeatTimeout", d.HeartbeatTimeout)
+	if 0 < d.HeartbeatTimeout && d.HeartbeatTimeout <= d.HeartbeatPeriod {
+		c.warnf(at("heartbeatTimeout"), "%d is not above <heartbeatPeriod>, so tcp connections will be cut between heartbeats", d.HeartbeatTimeout.Milliseconds())
+	}
 	if d.DebugPort != 0 && d.DebugPort == d.MetadataPort {
 		c.warnf(at("debugMcPort"), "port %d is also the metadata port", d.DebugPort)
 	}
@@ -149,12 +156,12 @@ func (c *checker) checkValues(d *Domain, t *Topic, at locator) {
 	switch {
 	case t.Address == "" || t.Address == d.Address || isGroup(t.Address) || t.Transport == InProcess:
 	case t.Transport == Multicast:
-		c.badValue(at("address"), notAGroup, t.Address)
+		c.badAddress(at("address"), t.Address, groupForm)
 	case !isHost(t.Address):
-		c.badValue(at("address"), "%.60q is not a unicast IPv4 address or a host name", t.Address)
+		c.badAddress(at("address"), t.Address, "a unicast IPv4 address or a host name")
 	}
 	if !isInterface(t.LocalInterface) {
-		c.badValue(at("localInterface"), "%.60q is not a unicast IPv4 address, a subnet such as 10.1.0.0/16, or a host name", t.LocalInterface)
+		c.badAddress(at("localInterface"), t.LocalInterface, "a unicast IPv4 address, a subnet such as 10.1.0.0/16, or a host name")
 	}
 	c.inRange(at, "port", t.Port, 0, maxPort)
 	c.inRange(at, "timeToLive", t.TimeToLive, 0, math.MaxUint8)

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/opscast/opscast/idl/suggest"
+	"github.com/opscast/opscast/internal/suggest"
 )
 
 const maxFileSize = 16 << 20

@@ -124,6 +124,7 @@ func TestFilesAsPeopleSaveAndTypeThem(t *testing.T) {
 		"unlike any element":   {with(port, port+"<owner>x</owner>"), "<owner>: unknown element"},
 		"wrong level":          {with(port, port+"<timeToLive>9</timeToLive>"), "belongs in a channel or a domain"},
 		"attribute":            {with(`"Topic"`, `"Topic" port="1"`), "attribute port is ignored"},
+		"attribute of a value": {with("<port>", `<port unit="k">`), "<port>: the attribute unit is ignored"},
 		"loose text":           {with(port, port+"7001"), `"7001" stands outside`},
 		"topic twice":          {with("</topics>", topic("T", port)+"</topics>"), "repeats the one on line 4"},
 	} {
@@ -156,6 +157,12 @@ func TestFaultyTopics(t *testing.T) {
 		"<sampleMaxSze>9</sampleMaxSze>":                        "<sampleMaxSze>*did you mean <sampleMaxSize>?",
 		"<port>7OOO</port>":                                     `<port>: expected a whole number*"7OOO"`,
 		"<address>" + strings.Repeat("a", 256) + "</address>":   "<address>: over the limit of 255 bytes",
+		"<address>239.1.2.3:7000</address>":                     "<address>*a port goes in an element of its own",
+		"<address>239.001.002.003</address>":                    "<address>*leading zeros",
+		"<key>plant.key</key>":                                  "<key>*did you mean <keyFile>?",
+		"<Reliable>true</Reliable>":                             "<Reliable>*did you mean <delivery>?",
+		`<delivery value="reliable"/>`:                          "<delivery>: takes no attribute value",
+		`<lifespan unit="s">5</lifespan>`:                       "<lifespan>: takes no attribute unit",
 		"<port>0x10</port>":                                     "<port>: expected a whole number",
 		"<port>72536</port>":                                    "<port>: 72536 is outside the range 0 to 65535",
 		"<port>99999999999</port>":                              "<port>*out of range",
@@ -192,8 +199,10 @@ func TestFaultyFiles(t *testing.T) {
 		"is written as an <element>":                                     with("<topics>", "<topics><topic/>"),
 		"f.xml:4: not well-formed*<port> closed by":                      with("</port>", "</prt>"),
 		"f.xml:1: <root>: missing":                                       "",
+		"<topics>: takes no attribute keyFile":                           with("<topics>", `<topics keyFile="k">`),
+		"<keyFle>: unknown element; did you mean <keyFile>?":             with("<topics>", "<topics><keyFle>k</keyFle>"),
 		"at least one":                                                   file(),
-		"nested 64 deep":                                                 strings.Repeat("<a>", 100),
+		"limit of 64 deep":                                               strings.Repeat("<a>", 100),
 		"limit of 16 MiB":                                                strings.Repeat(" ", 16<<20+1),
 		`f.xml:3: domain "D": <timeToLive>: 300`:                         file(domain("D", "<timeToLive>300</timeToLive>", two...)),
 		`f.xml:3: domain "D": <localInterface>`:                          file(domain("D", "<localInterface>10.0.0.0/33</localInterface>", two...)),
@@ -232,6 +241,11 @@ func TestAnUnusableTopicSpoilsNoOther(t *testing.T) {
 func TestTopicsThatDomainsCannotTellApart(t *testing.T) {
 	warns(t, parse(t, file(domain("D", "", topic("T", port)), domain("E", "", topic("T", port)))), `domain "E", topic "T"*domain "D"*each other's samples`)
 	warns(t, parse(t, file(domain("D", "", topic("T", port)), domain("E", "", topic("T", port+"<address>239.9.9.9</address>")))))
+}
+
+func TestATimeoutWithinTheHeartbeatPeriod(t *testing.T) {
+	warns(t, parse(t, one("<heartbeatPeriod>5000</heartbeatPeriod>", port)), "<heartbeatTimeout>: 3000 is not above")
+	warns(t, parse(t, one("<heartbeatPeriod>0</heartbeatPeriod>", port)))
 }
 
 func TestAChannelBeatsItsTopic(t *testing.T) {

@@ -1,12 +1,13 @@
 package config
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
 	"github.com/beevik/etree"
 
-	"github.com/opscast/opscast/idl/suggest"
+	"github.com/opscast/opscast/internal/suggest"
 )
 
 // level describes an element that holds settings. Its lists have a space between names.
@@ -74,6 +75,7 @@ func (r *reader) open(el *etree.Element, lv level, scope string) *section {
 			s.warnf(s.at(child), "repeated; as in OPS, only the one on line %d counts", s.doc.lines[s.children[name]])
 		default:
 			s.checkCase(child, name)
+			s.checkNoAttributes(child, name)
 		}
 	}
 	s.checkLooseText(el)
@@ -124,6 +126,22 @@ func (s *section) checkAttributes(lv level) {
 	}
 }
 
+// checkNoAttributes reports a value, a unit or a setting that is written as an attribute of a setting or a list.
+// Only where stock OPS ignores it too is that no error.
+func (s *section) checkNoAttributes(el *etree.Element, name string) {
+	if name == "root" || name == "ops_config" {
+		return
+	}
+	for _, a := range el.Attr {
+		switch {
+		case isExtension(name) || isExtension(a.Key):
+			s.errorf(s.at(el), "takes no attribute %.60s; each setting is an element, with its value between the tags", a.Key)
+		case a.Key != "type":
+			s.warnf(s.at(el), "the attribute %.60s is ignored; only what stands between the tags counts", a.Key)
+		}
+	}
+}
+
 // checkLooseText warns of text between elements, which is often a value or a tag that has lost its brackets.
 func (s *section) checkLooseText(el *etree.Element) {
 	if text := tidy(content(el)); text != "" {
@@ -139,7 +157,7 @@ func (s *section) unknown(el *etree.Element, allowed string) {
 			homes = append(homes, lv.kind)
 		}
 	}
-	switch near := suggest.Nearest(el.Tag, strings.FieldsSeq(allowed)); {
+	switch near := cmp.Or(suggest.Nearest(el.Tag, strings.FieldsSeq(allowed+" keyFile")), guessed(el.Tag)); {
 	case strings.EqualFold(el.Tag, "keyFile"): // checkKeysUsed finds these at any depth
 	case isExtension(el.Tag):
 		s.errorf(s.at(el), "this belongs in a topic, a channel or a domain")
@@ -150,6 +168,21 @@ func (s *section) unknown(el *etree.Element, allowed string) {
 	default:
 		s.warnf(s.at(el), "unknown element, ignored")
 	}
+}
+
+// guessed returns the element that others call by this name, where ignoring it would lose samples or expose them.
+func guessed(name string) string {
+	for element, names := range map[string]string{
+		"keyFile":        "key keyPath secret password encrypt encrypted encryption",
+		"delivery":       "reliable reliability qos",
+		"historyDepth":   "history durability",
+		"localInterface": "interface networkInterface",
+	} {
+		if find(names, name) != "" {
+			return element
+		}
+	}
+	return ""
 }
 
 // items returns the <element> children of the named list, which holds things of the given kind.

@@ -11,7 +11,7 @@ import (
 
 	"github.com/beevik/etree"
 
-	"github.com/opscast/opscast/idl/suggest"
+	"github.com/opscast/opscast/internal/suggest"
 )
 
 // content returns all the text that stands directly in el, which may be nil.

@@ -77,8 +77,11 @@ func elementLines(decoder *xml.Decoder) ([]int, error) {
 		case xml.EndElement:
 			depth--
 		}
-		if depth > maxDepth || len(lines) > maxElements {
-			return nil, fmt.Errorf("over the limit of %d elements, nested %d deep", maxElements, maxDepth)
+		switch {
+		case depth > maxDepth:
+			return nil, fmt.Errorf("elements are nested more than the limit of %d deep", maxDepth)
+		case len(lines) > maxElements:
+			return nil, fmt.Errorf("the file is over the limit of %d elements", maxElements)
 		}
 	}
 }

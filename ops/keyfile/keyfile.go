@@ -25,11 +25,10 @@ import (
 )
 
 const (
-	// MaxKeys is the most keys that a file may hold.
-	MaxKeys = 16
 	// MaxSize is the longest that a file may be, in bytes.
 	MaxSize = 64 << 10
 
+	maxKeys = 16
 	format  = "opscast-key-"
 	version = "1"
 )
@@ -72,7 +71,7 @@ func Create(path string, keys ...Key) error {
 		return fmt.Errorf("key file: %w", err)
 	}
 	_, err = f.Write(Marshal(keys...))
-	if err = errors.Join(err, f.Close()); err != nil {
+	if err = errors.Join(err, f.Sync(), f.Close()); err != nil {
 		return fmt.Errorf("key file: %w", errors.Join(err, os.Remove(path)))
 	}
 	return nil
@@ -126,8 +125,8 @@ func Parse(text []byte) ([]Key, error) {
 	switch {
 	case len(keys) == 0:
 		return nil, errors.New("holds no key")
-	case len(keys) > MaxKeys:
-		return nil, fmt.Errorf("holds %d keys; the limit is %d", len(keys), MaxKeys)
+	case len(keys) > maxKeys:
+		return nil, fmt.Errorf("holds %d keys; the limit is %d", len(keys), maxKeys)
 	}
 	return keys, nil
 }

@@ -57,7 +57,7 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 func TestErrorsNameTheCauseAndKeepTheSecret(t *testing.T) {
 	good := line(keyfile.Generate())
 	var many []keyfile.Key
-	for range keyfile.MaxKeys + 1 {
+	for range 17 {
 		many = append(many, keyfile.Generate())
 	}
 	for text, want := range map[string]string{

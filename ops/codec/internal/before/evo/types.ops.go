@@ -12,6 +12,7 @@ var Types = codec.NewPackage(
 	nil,
 	defineAnything(),
 	defineAppended(),
+	defineCrate(),
 	defineDial(),
 	defineGeared(),
 	defineGrown(),
@@ -31,5 +32,6 @@ var Types = codec.NewPackage(
 	defineSwapped(),
 	defineTree(),
 	defineWheel(),
+	defineYard(),
 	defineHueObject(),
 )
