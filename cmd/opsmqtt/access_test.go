@@ -102,10 +102,11 @@ func TestFaultyFilesNameTheirCause(t *testing.T) {
 	t.Parallel()
 	file := filepath.Join(t.TempDir(), "mqtt.toml")
 	for text, want := range map[string]string{
-		"[[listener]]\naddress = '0.0.0.0:1883'":                  "beyond loopback it needs a [[user]]",
-		"[[listener]]\naddr = '1883'":                             "mqtt.toml:2:1: there is no setting listener.addr",
-		"[api]\naddress = '8081'":                                 "it needs an [[api.user]]",
-		"[api]\naddress = '0.0.0.0:8081'" + user("api.user", "a"): "unencrypted",
+		"[[listener]]\naddress = '0.0.0.0:1883'":                     "beyond loopback it needs a [[user]]",
+		"[[listener]]\naddr = '1883'":                                "mqtt.toml:2:1: there is no setting listener.addr",
+		"[api]\naddress = '8081'":                                    "it needs an [[api.user]]",
+		"[api]\naddress = '0.0.0.0:8081'" + user("api.user", "a"):    "unencrypted",
+		"[[listener]]\naddress = '0.0.0.0:1883'" + user("user", "a"): "unencrypted",
 		"\n":                     "the file is empty",
 		"[limits]\ninflight = 0": "limits.inflight is 0",
 		"[[user]]\nname = 'a'\npassword_hash = 'secret'":                                                 "opsmqtt passwd",
@@ -149,4 +150,19 @@ func TestReloadKeepsClientsAndABadFileChangesNothing(t *testing.T) {
 		s.await("reloaded")
 		works("c")
 	}
+}
+
+func TestAWithdrawnAuthorityLosesItsClients(t *testing.T) {
+	t.Parallel()
+	cert, key := certificate(t, "broker")
+	deviceCert, deviceKey := certificate(t, "pump")
+	const listener = "[[listener]]\naddress = '0'\ncert = %q\nkey = %q\nclient_ca = %q"
+	s := serve(t, listener, cert, key, deviceCert)
+	device := program(t, "opsmqtt", "sub", "-s", s.url("mqtts"), "--ca", cert, "--cert", deviceCert, "--key", deviceKey, "t").await("ready")
+	contains(t, s.call("POST", "/reload", ""), "200")
+	connect(t, s.address, nil).publish("t", "still here")
+	device.await("still here")
+	s.configure(listener, cert, key, cert)
+	contains(t, s.call("POST", "/reload", ""), "200")
+	device.fails("withdrawn")
 }

@@ -1,7 +1,12 @@
 package main
 
 import (
+	"crypto/tls"
+	"crypto/x509"
+	"fmt"
 	"net/http"
+	"os"
+	"strings"
 	"testing"
 )
 
@@ -56,5 +61,59 @@ func TestTheAPITakesNanoMQsParameters(t *testing.T) {
 		{"content_type": "text/plain", "message_expiry_interval": 600, "user_properties": {"n": 7, "by": "me"}}}`), "200")
 	if p := c.next().Properties; p.ContentType != "text/plain" || p.MessageExpiry == nil || p.User.Get("n") != "7" || p.User.Get("by") != "me" {
 		t.Fatal(p)
+	}
+}
+
+func TestTheAPISpeaksTLSAndRenewsItsCertificate(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	renew := func() *http.Client {
+		cert, key := certificate(t, "api")
+		config := fmt.Sprintf("[[listener]]\naddress = '0'\n[api]\naddress = '0'\ncert = %q\nkey = %q", cert, key)
+		must(t, os.WriteFile(s.file, []byte(config+user("api.user", "admin")), 0o600))
+		trusted, err := os.ReadFile(cert)
+		must(t, err)
+		pool := x509.NewCertPool()
+		pool.AppendCertsFromPEM(trusted)
+		return &http.Client{Transport: &http.Transport{TLSClientConfig: &tls.Config{RootCAs: pool}}}
+	}
+	s.client = renew()
+	s.process = program(t, "opsmqtt", "serve", "--conf", s.file).await("ready")
+	s.api = s.url("https")
+	renewed := renew()
+	contains(t, s.call("POST", "/reload", ""), "200")
+	s.client = renewed
+	contains(t, s.call("GET", "/nodes", ""), "200")
+}
+
+func TestAStaleRuleStopsNoStartAndLosesNoMessage(t *testing.T) {
+	t.Parallel()
+	const database = "[[database]]\nname = 'db'\nsqlite = 'rows.db'"
+	s := serve(t, database)
+	contains(t, s.call("POST", "/rules", `{"name": "r", "sql": "SELECT qos FROM 't'", "database": "db", "table": "t"}`), "200")
+	contains(t, s.call("POST", "/rules", `{"name": "twin", "sql": "SELECT qos FROM 'u'", "republish": "v"}`), "200")
+	s.kill()
+	s.configure("[[rule]]\nname = 'twin'\nsql = 'SELECT qos FROM \"x\"'\nrepublish = 'y'")
+	s.start()
+	connect(t, s.address, nil).publish("t", "waits")
+	s.awaitAPI("/rules", `"error":"no [[database]] is named \"db\"","up":false,"queued":1`)
+	contains(t, s.call("GET", "/rules", ""), "runs in its place")
+	contains(t, s.call("DELETE", "/rules/twin", "")+s.call("DELETE", "/rules/twin", ""), `200 {"code":0}409`)
+	s.configure(database)
+	contains(t, s.call("POST", "/reload", ""), "200")
+	s.awaitAPI("/rules/r", `"up":true,"queued":0,"handled":1`)
+}
+
+func TestARequestsBodyIsReadAsMeantOrRefused(t *testing.T) {
+	t.Parallel()
+	s := serve(t, "")
+	for body, want := range map[string]string{
+		"\ufeff" + `[{"topic": "t"}]`:                 "200",
+		"[{\"topic\": \"t\", \"payload\": \"\xe5\"}]": "not UTF-8",
+		`[{"topic": "t", "topic": "u"}]`:              "is there twice",
+		`[{"topic": "t", "qos": "1"}]`:                "qos cannot be a JSON string",
+		"[" + strings.Repeat("{},", 1000) + "{}]":     "over 1000 members",
+	} {
+		contains(t, s.call("POST", "/mqtt/publish_batch", body), want)
 	}
 }

@@ -147,11 +147,12 @@ func user(table, name string) string {
 type site struct {
 	*process
 	dir, file, address, port, api string
+	client                        *http.Client
 }
 
 func newSite(t testing.TB) *site {
 	dir, port := t.TempDir(), opstest.Port(t)
-	return &site{process: &process{t: t}, dir: dir, file: filepath.Join(dir, "mqtt.toml"), address: opstest.Address(port), port: fmt.Sprint(port)}
+	return &site{process: &process{t: t}, client: http.DefaultClient, dir: dir, file: filepath.Join(dir, "mqtt.toml"), address: opstest.Address(port), port: fmt.Sprint(port)}
 }
 
 func serve(t testing.TB, config string, args ...any) *site {
@@ -186,7 +187,7 @@ func (s *site) call(method, path, body string) string {
 	request, err := http.NewRequestWithContext(s.t.Context(), method, s.api+"/api/v4"+path, strings.NewReader(body))
 	must(s.t, err)
 	request.SetBasicAuth("admin", password)
-	response, err := http.DefaultClient.Do(request)
+	response, err := s.client.Do(request)
 	must(s.t, err)
 	defer response.Body.Close()
 	text, err := io.ReadAll(response.Body)

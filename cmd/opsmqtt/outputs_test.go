@@ -184,3 +184,64 @@ func TestAWebhookRetriesInOrder(t *testing.T) {
 	contains(t, <-bodies, `"action":"message_publish"`, `"payload":"/w==","encoding":"base64"`)
 	contains(t, <-bodies, `"action":"client_disconnected"`, `"reason":"normal"`)
 }
+
+func TestAVersion3BridgePassesOnNoRetainedMessageTwice(t *testing.T) {
+	t.Parallel()
+	far := serve(t, "")
+	retain := func(name, payload string) {
+		_, err := connect(t, far.address, nil).Publish(t.Context(), &paho.Publish{Topic: name, QoS: 1, Retain: true, Payload: []byte(payload)})
+		must(t, err)
+	}
+	retain("a", "old")
+	near := serve(t, "")
+	here := connect(t, near.address, nil, "#")
+	contains(t, near.call("POST", "/bridges", `{"name": "b", "client_id": "b", "protocol": "3.1.1", "url": "`+far.address+`", "in": [{"topic": "#"}]}`), "200")
+	here.expect("a", "old")
+	retain("a", "new")
+	retain("b", "live")
+	here.expect("a", "new")
+	here.expect("b", "live")
+	connect(t, near.address, nil, "a").expect("a", "new")
+
+	far.awaitAPI("/clients/b", `"inflight":0`)
+	contains(t, far.call("DELETE", "/clients/b", ""), "200")
+	retain("c", "meanwhile")
+	here.expect("c", "meanwhile")
+	connect(t, near.address, nil, "b").expect("b", "live")
+}
+
+func TestBridgesThatFormALoopStop(t *testing.T) {
+	t.Parallel()
+	for _, direction := range []string{"in", "out"} {
+		sites := []*site{serve(t, ""), serve(t, "")}
+		for i, s := range sites {
+			contains(t, s.call("POST", "/bridges", fmt.Sprintf(`{"name": "b", "url": %q, %q: [{"topic": "t"}]}`, sites[1-i].address, direction)), "200")
+			if direction == "in" {
+				sites[1-i].awaitAPI("/subscriptions", `"topic":"t"`)
+			}
+		}
+		connect(t, sites[0].address, nil).publish("t", "round")
+		eventually(t, "a warning", func() bool { return strings.Contains(sites[0].output()+sites[1].output(), "form a loop") })
+		contains(t, sites[0].call("GET", "/nodes", ""), `"received":2,`)
+	}
+}
+
+func TestAWebhooksEventsOutlastAKill(t *testing.T) {
+	t.Parallel()
+	const hook = "[[webhook]]\nname = 'w'\nurl = %q\nevents = ['publish']"
+	away := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusServiceUnavailable) }))
+	defer away.Close()
+	bodies := make(chan string, 10)
+	back := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+		body, _ := io.ReadAll(r.Body)
+		bodies <- string(body)
+	}))
+	defer back.Close()
+	s := serve(t, hook, away.URL)
+	connect(t, s.address, nil).publish("t", "kept")
+	s.kill()
+	s.configure(hook, back.URL)
+	s.start()
+	eventually(t, "the post", func() bool { return len(bodies) == 1 })
+	contains(t, <-bodies, `"payload":"kept"`)
+}

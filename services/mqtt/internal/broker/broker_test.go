@@ -22,6 +22,11 @@ func (d heldDisk) Commit(context.Context, *engine.State) error { return <-d }
 
 // connect starts a broker with one client, whose session is not stored.
 func connect(t *testing.T, keepAlive uint16) (net.Conn, heldDisk, chan error) {
+	b, disk, ran := start(t)
+	return join(t, b, keepAlive), disk, ran
+}
+
+func start(t *testing.T) (*Broker, heldDisk, chan error) {
 	disk, ran := make(heldDisk), make(chan error, 1)
 	b, err := New(t.Context(), disk, engine.Policy{Limits: engine.DefaultLimits()}, slog.New(slog.DiscardHandler))
 	if err != nil {
@@ -29,13 +34,17 @@ func connect(t *testing.T, keepAlive uint16) (net.Conn, heldDisk, chan error) {
 	}
 	go func() { ran <- b.Run() }()
 	t.Cleanup(b.Close)
+	return b, disk, ran
+}
+
+func join(t *testing.T, b *Broker, keepAlive uint16) net.Conn {
 	near, far := net.Pipe()
 	go b.serve(far, func(context.Context, *packet.Login) (Grant, *packet.Error) { return Grant{}, nil })
 	send(t, near, packet.Packet{Type: packet.Connect, Login: &packet.Login{Version: packet.V5, KeepAlive: keepAlive}})
 	if p, _ := next(near); p.Type != packet.Connack {
 		t.Fatal(p)
 	}
-	return near, disk, ran
+	return near
 }
 
 func send(t *testing.T, c net.Conn, p packet.Packet) {

@@ -285,3 +285,48 @@ func FuzzSessions(f *testing.F) {
 		}
 	})
 }
+
+func TestTheWillOfACleanSessionOutlastsACrash(t *testing.T) {
+	w := newWorld(t)
+	w.join("w", 1, "will", persistent)
+	c := w.login(packet.Login{ClientID: "c", Will: &packet.Packet{Topic: "will", Payload: []byte("gone"), QoS: 1}})
+	c.expect("connack")
+	if c.subscribe("t", 1); w.Backlog() > 0 {
+		t.Error("more than its will is stored")
+	}
+	w.crash()
+	w.wait(0)
+	w.login(packet.Login{ClientID: "w"}, persistent).expect("connack resumed, message gone#1")
+	w.login(packet.Login{ClientID: "c"}).expect("connack")
+}
+
+func TestAllQueuesHaveACeilingAndCountAMessageOnce(t *testing.T) {
+	const limit = 1 << 20
+	w := newWorld(t, func(l *Limits) { l.AllQueueBytes = limit })
+	pub, large := w.join("p", 0, ""), strings.Repeat("x", 100_000)
+	var subs []*peer
+	for i := range 100 {
+		subs = append(subs, w.join(fmt.Sprint(i), packet.Options(i%2), "all"))
+		subs[i].subscribe(fmt.Sprint(i), packet.Options(i%2))
+		subs[i].read()
+	}
+	pub.publish("all", large, 0, 0)
+	for _, sub := range subs {
+		sub.expect("message " + large)
+	}
+	if stats := w.Stats(); stats.QueuedBytes != 0 {
+		t.Fatal("once all is sent:", stats)
+	}
+	for i := range subs {
+		pub.publish(fmt.Sprint(i), large, 1, 1)
+	}
+	if stats := w.Stats(); stats.Drops[DropQueueFull] < 85 || stats.QueuedBytes > limit*5/4+2*len(large) {
+		t.Fatal("while nobody reads:", stats)
+	}
+	for _, sub := range subs {
+		sub.Close(nil)
+	}
+	if stats := w.Stats(); stats.QueuedBytes != 0 {
+		t.Fatal("once all have gone:", stats)
+	}
+}
