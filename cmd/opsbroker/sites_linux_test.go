@@ -141,7 +141,8 @@ func TestKeepFetchesAnEncryptedTopicOverTLS(t *testing.T) {
 		check(t, pub.WaitForSubscribers(ctx, 1))
 		check(t, pub.Write(ctx, &foopackage.FooData{Text: "old"}))
 		eventually(t, "a kept sample", func() bool {
-			return !strings.Contains(run(t, far, "--credentials", "login", "--tls-ca", "tls.pem", "topics"), " 0 B")
+			table := strings.Fields(run(t, far, "--credentials", "login", "--tls-ca", "tls.pem", "topics"))
+			return table[len(table)-3] == "3" // its end, after the keeper's first entry and this one
 		})
 
 		launch(t, "keep", "--server", near, "--fetch", "T", "--link", "far="+far, "--link-credentials", "login", "--tls-ca", "tls.pem",

@@ -244,6 +244,7 @@ func TestRetentionBySizeTellsWhoMissedSomething(t *testing.T) {
 	for i := range 6 {
 		check(t, c.Send(ctx, "t", bytes.Repeat([]byte{byte(i)}, broker.MaxMessage)))
 	}
+	check(t, c.Update(ctx, "t", broker.Settings{})) // what is gone stays gone
 	if got := drain(t, sub); len(got) != 4 || got[0].Data[0] != 2 || !got[0].Gap || got[1].Gap {
 		t.Errorf("got %d messages, or a wrong start or gap", len(got))
 	}
@@ -296,4 +297,35 @@ func TestTheSampleBackupRestores(t *testing.T) {
 	if err := got[2].File.Copy(ctx, &content, nil); err != nil || content.String() != "content" {
 		t.Errorf("got the file %q, %v", &content, err)
 	}
+}
+
+func TestWhatMayBeARepeatIsMarked(t *testing.T) {
+	ctx, c := start(t, nil)
+	again := func(c *broker.Client) (marked []bool) {
+		for _, m := range drain(t, subscribe(t, c, "t", "x", nil)) {
+			marked = append(marked, m.Again)
+		}
+		return marked
+	}
+	want := func(got []bool, want ...bool) {
+		if t.Helper(); !slices.Equal(got, want) {
+			t.Errorf("got %v, want %v", got, want)
+		}
+	}
+	send(t, c, "t", "a", "b", "c")
+	sub := subscribe(t, c, "t", "x", nil)
+	m, err := sub.Next(ctx)
+	check(t, errors.Join(err, sub.Commit(ctx, m)))
+	var backup bytes.Buffer
+	_, err = c.Backup(ctx, &backup)
+	check(t, err)
+	want(again(c), false, false)
+	send(t, c, "t", "d")
+	want(again(c), true, true, false)
+
+	restored := dial(t, startNode(t, 0))
+	_, err = restored.Restore(ctx, bytes.NewReader(backup.Bytes()), int64(backup.Len()))
+	check(t, err)
+	send(t, restored, "t", "e")
+	want(again(restored), true, true, false)
 }

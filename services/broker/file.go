@@ -9,6 +9,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"sort"
 	"strings"
 	"unicode"
 
@@ -92,7 +93,9 @@ type File struct {
 	Size   int64
 	SHA256 string
 
-	blob *store.Blob
+	blob   *store.Blob
+	reader string
+	again  bool
 }
 
 // Copy writes the content to w, and fails at the end if the hash is wrong.
@@ -110,7 +113,11 @@ func (f *File) Save(ctx context.Context, dir string, progress Progress) (path st
 		return "", err
 	}
 	var name string
-	err = disk.Write(dir, f.blob.Mode&0o755|0o600, func(w io.Writer) error { return f.Copy(ctx, w, progress) }, func() (string, error) {
+	job := store.Token(f.reader + f.SHA256)
+	if f.again {
+		disk.Tidy(dir, job)
+	}
+	err = disk.Write(dir, job, f.blob.Mode&0o755|0o600, func(w io.Writer) error { return f.Copy(ctx, w, progress) }, func() (string, error) {
 		name, err = freeName(dir, f.Name)
 		return name, err
 	})
@@ -120,21 +127,33 @@ func (f *File) Save(ctx context.Context, dir string, progress Progress) (path st
 	return filepath.Join(dir, name), nil
 }
 
-func freeName(dir, wanted string) (string, error) {
+func freeName(dir, wanted string) (_ string, failure error) {
 	extension := filepath.Ext(wanted)
 	if len(extension) > 16 || extension == wanted {
 		extension = ""
 	}
 	stem := strings.TrimSuffix(wanted, extension)
-	for n, tail := 2, extension; ; n++ {
-		name := strings.ToValidUTF8(stem[:min(len(stem), maxFileName-len(tail))], "") + tail
-		if _, err := os.Lstat(filepath.Join(dir, name)); errors.Is(err, fs.ErrNotExist) {
-			return name, nil
-		} else if err != nil {
-			return "", err
+	name := func(n int) string {
+		tail := extension
+		if n > 1 {
+			tail = fmt.Sprintf(" (%d)%s", n, extension)
 		}
-		tail = fmt.Sprintf(" (%d)%s", n, extension)
+		return strings.ToValidUTF8(stem[:min(len(stem), maxFileName-len(tail))], "") + tail
 	}
+	free := func(n int) bool {
+		_, err := os.Lstat(filepath.Join(dir, name(n)))
+		if err != nil && !errors.Is(err, fs.ErrNotExist) {
+			failure = err
+		}
+		return err != nil
+	}
+	// Trying each number would take ever longer, for a name that comes again and again.
+	limit := 1
+	for !free(limit) {
+		limit *= 2
+	}
+	n := 1 + sort.Search(limit-1, func(i int) bool { return free(i + 1) })
+	return name(n), failure
 }
 
 // localName turns any text into the name of a file within a folder.

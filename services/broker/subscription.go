@@ -22,6 +22,9 @@ type Message struct {
 	File *File
 	// Gap says that retention removed unread messages before this one.
 	Gap bool
+	// Again says that the subscriber may have had this message before: a reader ended
+	// without committing it, or its position is from a backup.
+	Again bool
 
 	next Position
 }
@@ -31,6 +34,16 @@ type Subscriber struct {
 	Name     string   `json:"name"`
 	Position Position `json:"position"`
 }
+
+// bookmark is what is saved of a subscriber.
+type bookmark struct {
+	Subscriber
+	// Handed ends the messages that a reader may have had. It is saved before they
+	// are handed over.
+	Handed Position `json:"handed,omitzero"`
+}
+
+func later(a, b Position) Position { return slices.MaxFunc([]Position{a, b}, Position.Compare) }
 
 // Start moves a subscriber: to Since if that is set, else to the end if End is,
 // else to Position.
@@ -43,12 +56,14 @@ type Start struct {
 // A Subscription reads a topic for one subscriber, in one goroutine.
 type Subscription struct {
 	topic  *store.Topic
-	note   *store.Note[Subscriber]
+	note   *store.Note[bookmark]
 	reader *store.Reader
 	from   Position
-	entry  store.Entry
-	texts  [][]byte // the messages of entry; a file is one empty text
-	index  int
+	// The ends of what earlier readers may have had, and of what this one has.
+	again, handed Position
+	entry         store.Entry
+	texts         [][]byte // the messages of entry; a file is one empty text
+	index         int
 }
 
 // Subscribe resumes where the named subscriber last committed. A new one starts at
@@ -62,7 +77,7 @@ func (c *Client) Subscribe(ctx context.Context, topic, name string, start *Start
 		return nil, err
 	}
 	s := &Subscription{topic: t}
-	if s.note, err = store.LoadNote[Subscriber](ctx, c.conn, t.ID, name); err == nil {
+	if s.note, err = store.LoadNote[bookmark](ctx, c.conn, t.ID, name); err == nil {
 		err = s.begin(ctx, name, start)
 	}
 	if err != nil {
@@ -74,7 +89,12 @@ func (c *Client) Subscribe(ctx context.Context, topic, name string, start *Start
 func (s *Subscription) begin(ctx context.Context, name string, start *Start) (err error) {
 	switch {
 	case start == nil:
-		s.from = s.note.Value.Position
+		s.from, s.again = s.note.Value.Position, s.note.Value.Handed
+		if !s.note.Restored.IsZero() {
+			if s.again, err = s.topic.Seek(ctx, s.note.Restored); err != nil {
+				return err
+			}
+		}
 	case !start.Since.IsZero():
 		if s.from, err = s.topic.Seek(ctx, start.Since); err != nil {
 			return err
@@ -90,7 +110,7 @@ func (s *Subscription) begin(ctx context.Context, name string, start *Start) (er
 	if s.reader, err = s.topic.Read(ctx, s.from); err != nil || start == nil && s.note.Revision > 0 {
 		return err
 	}
-	return s.note.Save(ctx, Subscriber{name, s.from})
+	return s.note.Save(ctx, bookmark{Subscriber: Subscriber{name, s.from}})
 }
 
 // Position returns the position that is saved.
@@ -130,19 +150,28 @@ func (s *Subscription) next(ctx context.Context, read func(context.Context) (sto
 	}
 	e, n := &s.entry, len(s.texts)
 	m := Message{Position: e.At(s.index, n), Time: e.Time, Data: s.texts[s.index], Gap: e.Gap, next: e.At(s.index+1, n)}
-	if e.File != nil {
-		m.File = &File{Name: localName(e.File.Name), Size: e.File.Size, SHA256: e.File.SHA256, blob: e.File}
+	if saved := s.note.Value; m.Position.Compare(saved.Handed) >= 0 {
+		if err := s.save(ctx, saved.Position, s.reader.Fetched()); err != nil {
+			return Message{}, err
+		}
 	}
-	e.Gap = false
+	if m.Again = m.Position.Compare(s.again) < 0; e.File != nil {
+		m.File = &File{Name: localName(e.File.Name), Size: e.File.Size, SHA256: e.File.SHA256, blob: e.File, reader: s.note.Value.Name, again: m.Again}
+	}
+	e.Gap, s.handed = false, m.next
 	s.index++
 	return m, nil
 }
 
 // Commit saves that the subscriber is done with m, and all before it. What was
-// read and not committed comes again in the next Subscription.
+// read and not committed comes in the next Subscription, with Again set.
 func (s *Subscription) Commit(ctx context.Context, m Message) error {
+	return s.save(ctx, m.next, s.handed)
+}
+
+func (s *Subscription) save(ctx context.Context, position, handed Position) error {
 	name := s.note.Value.Name
-	if err := s.note.Save(ctx, Subscriber{name, m.next}); err != nil {
+	if err := s.note.Save(ctx, bookmark{Subscriber{name, position}, later(handed, s.again)}); err != nil {
 		return s.topic.Wrap(fmt.Errorf("the position of subscriber %q: %w", name, err))
 	}
 	return nil
@@ -158,6 +187,7 @@ func (c *Client) Subscribers(ctx context.Context, topic string) ([]Subscriber, e
 		return nil, err
 	}
 	subscribers, err := store.Notes[Subscriber](ctx, c.conn, t.ID)
+	subscribers = slices.DeleteFunc(subscribers, func(s Subscriber) bool { return s.Name == "" }) // a keeper's or link's own notes
 	slices.SortFunc(subscribers, func(a, b Subscriber) int { return strings.Compare(a.Name, b.Name) })
 	return subscribers, t.Wrap(err)
 }

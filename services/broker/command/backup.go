@@ -11,6 +11,7 @@ import (
 	"github.com/opscast/opscast/internal/cli"
 	"github.com/opscast/opscast/internal/ctl/ctlenv"
 	"github.com/opscast/opscast/services/broker/internal/disk"
+	"github.com/opscast/opscast/services/broker/internal/store"
 )
 
 func (s *session) backup() *cobra.Command {
@@ -24,7 +25,9 @@ func (s *session) backup() *cobra.Command {
 				return fmt.Errorf("%s exists already", path)
 			}
 			var topics int
-			err := disk.Write(filepath.Dir(path), 0o600, func(w io.Writer) (err error) {
+			job := store.Token(filepath.Base(path))
+			disk.Tidy(filepath.Dir(path), job)
+			err := disk.Write(filepath.Dir(path), job, 0o600, func(w io.Writer) (err error) {
 				topics, err = s.client.Backup(cmd.Context(), w)
 				return err
 			}, func() (string, error) { return filepath.Base(path), nil })

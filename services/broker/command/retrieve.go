@@ -2,6 +2,7 @@ package command
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -47,7 +48,7 @@ func (s *session) subscribe() *cobra.Command {
 }
 
 // A retrieval prints messages and saves files. It commits only what has been
-// written out, so a crash repeats messages and never loses one.
+// written out, so after a crash it misses none, and says which may be repeats.
 type retrieval struct {
 	count        uint
 	follow, json bool
@@ -59,6 +60,7 @@ type retrieval struct {
 	terminal bool
 	done     broker.Message
 	unsaved  bool
+	again    bool // the last message may have been a repeat
 }
 
 func (r *retrieval) command(s *session, use, short string) *cobra.Command {
@@ -113,8 +115,8 @@ func (r *retrieval) run(ctx context.Context, topic string) error {
 		ctx, cancel = context.WithTimeout(context.WithoutCancel(ctx), lastCommit)
 		defer cancel()
 	}
-	if failure := r.commit(ctx); failure != nil {
-		return failure
+	if err = cmp.Or(r.commit(ctx), err); errors.Is(err, broker.ErrConflict) {
+		return fmt.Errorf("%w; give each reader its own --name", err)
 	}
 	return err
 }
@@ -123,6 +125,12 @@ func (r *retrieval) deliver(ctx context.Context, m broker.Message) (err error) {
 	if m.Gap {
 		ctlenv.Notef(r.cmd, "retention removed messages before %v that had not been retrieved", m.Position)
 	}
+	if m.Again && !r.again {
+		ctlenv.Notef(r.cmd, "messages from %v on may have been retrieved before, by a reader that did not save its position", m.Position)
+	} else if r.again && !m.Again {
+		ctlenv.Notef(r.cmd, "messages from %v on are new", m.Position)
+	}
+	r.again = m.Again
 	var path string
 	if m.File != nil {
 		if err := r.commit(ctx); err != nil {
@@ -169,6 +177,7 @@ func (r *retrieval) print(m broker.Message, path string) (err error) {
 type jsonMessage struct {
 	Position broker.Position `json:"position"`
 	Time     time.Time       `json:"time"`
+	Again    bool            `json:"again,omitempty"`
 	Text     *string         `json:"text,omitempty"`
 	Bytes    []int           `json:"bytes,omitempty"`
 	File     string          `json:"file,omitempty"`
@@ -176,7 +185,7 @@ type jsonMessage struct {
 }
 
 func describe(m broker.Message, path string) jsonMessage {
-	j := jsonMessage{Position: m.Position, Time: m.Time}
+	j := jsonMessage{Position: m.Position, Time: m.Time, Again: m.Again}
 	switch {
 	case m.File != nil:
 		j.File, j.SHA256 = path, m.File.SHA256
@@ -195,9 +204,6 @@ func (r *retrieval) commit(ctx context.Context) error {
 	if err == nil && r.unsaved {
 		err = r.sub.Commit(ctx, r.done)
 		r.unsaved = err != nil
-	}
-	if errors.Is(err, broker.ErrConflict) {
-		return fmt.Errorf("%w; give each reader its own --name", err)
 	}
 	return err
 }

@@ -10,10 +10,20 @@ import (
 	"path/filepath"
 )
 
+func prefix(job string) string { return ".opsbroker-" + job + "-" }
+
+// Tidy removes what a killed program left of a job's Write.
+func Tidy(dir, job string) {
+	names, _ := fs.Glob(os.DirFS(dir), prefix(job)+"*") // the job is a plain word
+	for _, name := range names {
+		_ = os.Remove(filepath.Join(dir, name)) // it only takes room
+	}
+}
+
 // Write fills a hidden file in dir, syncs it, and only then gives it the name that
 // choose returns.
-func Write(dir string, mode fs.FileMode, fill func(io.Writer) error, choose func() (string, error)) error {
-	temporary := filepath.Join(dir, ".opsbroker-"+rand.Text())
+func Write(dir, job string, mode fs.FileMode, fill func(io.Writer) error, choose func() (string, error)) error {
+	temporary := filepath.Join(dir, prefix(job)+rand.Text())
 	f, err := os.OpenFile(temporary, os.O_CREATE|os.O_EXCL|os.O_WRONLY, mode)
 	if err != nil {
 		return err

@@ -18,6 +18,7 @@ var (
 	testKey = keyfile.Key{1, 2, 3}
 	pose    = &Origin{Publisher: "arm", Header: codec.Header{TypeString: "geo.Pose ", Stamp: "abc"}}
 	packed  = &Origin{Format: codec.MessagePack}
+	summary = Summary{Keeper: "k", Lost: 3, Heard: 1_600_000_000_000_000, Began: 1_600_000_002_000_000, Marks: []Mark{{1 << 63, 7}, {2, -1}}}
 	story   = []Sample{
 		{pose, time.UnixMicro(1_800_000_000_000_000), []byte("first")},
 		{pose, time.UnixMicro(1_800_000_000_000_250), []byte{}},
@@ -25,18 +26,18 @@ var (
 	}
 )
 
-func pack(keeper string, samples []Sample) []byte {
-	p := Packer{Keeper: keeper}
+func pack(summary Summary, samples []Sample) []byte {
+	var p Packer
 	for _, s := range samples {
 		p.Add(*s.Origin, s.Received, s.Data)
 	}
-	return p.Body
+	return p.Entry(summary)
 }
 
 func TestTheSampleEntryOpens(t *testing.T) {
 	const path = "testdata/v1.sealed"
 	if *update {
-		sealed, err := Seal(pack("k", story), testKey, "D/T")
+		sealed, err := Seal(pack(summary, story), testKey, "D/T")
 		if err != nil || os.WriteFile(path, sealed, 0o644) != nil {
 			t.Fatal("cannot write", path, err)
 		}
@@ -46,11 +47,11 @@ func TestTheSampleEntryOpens(t *testing.T) {
 		t.Fatal(err)
 	}
 	body, err := Open(sealed, []keyfile.Key{{9}, testKey}, "D/T")
-	if err != nil || !bytes.Equal(body, pack("k", story)) {
+	if err != nil || !bytes.Equal(body, pack(summary, story)) {
 		t.Fatalf("got %q, %v", body, err)
 	}
-	if keeper, samples, err := Samples(body); err != nil || keeper != "k" || !reflect.DeepEqual(samples, story) {
-		t.Errorf("got %q, %v, %v", keeper, samples, err)
+	if samples, got, err := Samples(body); err != nil || !reflect.DeepEqual(got, summary) || !reflect.DeepEqual(samples, story) {
+		t.Errorf("got %v, %v, %v", got, samples, err)
 	}
 }
 
@@ -80,7 +81,7 @@ func TestASealHoldsOnlyForItsKeyTopicAndBytes(t *testing.T) {
 
 // What parses must mean the same once it is written again.
 func FuzzParse(f *testing.F) {
-	f.Add(pack("k", story))
+	f.Add(pack(summary, story))
 	f.Add(AppendMessage(AppendMessage(nil, []byte("a")), nil))
 	f.Fuzz(func(t *testing.T, body []byte) {
 		if messages, err := Messages(body); err == nil && len(messages) > 0 {
@@ -92,8 +93,8 @@ func FuzzParse(f *testing.F) {
 				t.Errorf("got %q, %v; want %q", got, err, messages)
 			}
 		}
-		if keeper, samples, err := Samples(body); err == nil && len(samples) > 0 {
-			if _, got, err := Samples(pack(keeper, samples)); err != nil || !reflect.DeepEqual(got, samples) {
+		if samples, summary, err := Samples(body); err == nil {
+			if got, again, err := Samples(pack(summary, samples)); err != nil || !reflect.DeepEqual(again, summary) || !reflect.DeepEqual(got, samples) {
 				t.Errorf("got %v, %v; want %v", got, err, samples)
 			}
 		}

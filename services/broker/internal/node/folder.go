@@ -78,7 +78,7 @@ func identify(dir string, o *server.Options) error {
 		return nil
 	}
 	o.ServerName = cmp.Or(o.ServerName, "opsbroker-"+rand.Text()[:10])
-	return disk.Write(dir, 0o600, func(w io.Writer) error {
+	return disk.Write(dir, "identity", 0o600, func(w io.Writer) error {
 		return json.NewEncoder(w).Encode(identity{identityVersion, o.ServerName, o.Cluster.Name})
 	}, func() (string, error) { return identityFile, nil })
 }

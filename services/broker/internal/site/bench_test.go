@@ -49,7 +49,7 @@ func keepPacked(b *testing.B, p *place) func() {
 		for n := 0; n < b.N; {
 			e, err := reader.Next(b.Context())
 			check(b, err)
-			_, samples, err := entry.Samples(e.Body)
+			samples, _, err := entry.Samples(e.Body)
 			check(b, err)
 			n += len(samples)
 		}

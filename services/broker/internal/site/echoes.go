@@ -1,7 +1,6 @@
 package site
 
 import (
-	"context"
 	"maps"
 	"net"
 	"net/netip"
@@ -28,7 +27,7 @@ type echoes struct {
 	until map[voice]time.Time
 }
 
-func (e *echoes) add(_ context.Context, voices []voice) error {
+func (e *echoes) add(voices []voice) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	if e.until == nil {
@@ -37,7 +36,6 @@ func (e *echoes) add(_ context.Context, voices []voice) error {
 	for _, v := range voices {
 		e.until[v] = time.Now().Add(echoMemory)
 	}
-	return nil
 }
 
 // has reports whether a sample that arrived at the given time is an echo.

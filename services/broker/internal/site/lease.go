@@ -6,27 +6,30 @@ import (
 	"time"
 
 	"github.com/opscast/opscast/internal/ctl/ctlenv"
-	"github.com/opscast/opscast/ops/config"
 	"github.com/opscast/opscast/services/broker/internal/store"
 )
 
 // Of the programs that could serve a site's topic, only the holder of its lease
-// does. A standby counts the looks that find it unrenewed, so clocks need not agree,
-// and time in which the store was down does not count.
+// does. A standby listens to the topic as soon as the holder fails to answer, and
+// takes over once the lease has gone unrenewed. It times that itself, so clocks
+// need not agree, and time in which the store was down does not count.
 const (
 	renewPeriod = 2 * time.Second
-	lookPeriod  = 500 * time.Millisecond
-	staleLooks  = 20
+	lookPeriod  = 250 * time.Millisecond
+	answerTime  = 500 * time.Millisecond
+	// How long a lease outlasts a holder whose connection has closed, and one that is only silent.
+	goneTime   = 3 * time.Second
+	silentTime = 10 * time.Second
 )
 
 var errReplaced = errors.New("another program has taken over")
 
 type lease = store.Note[string]
 
-// whileLeased runs work whenever this program holds the lease of t.
-func (s *site) whileLeased(ctx context.Context, t *config.Topic, standingBy func(), work func(context.Context) error) error {
+// whileLeased serves the topic whenever this program holds its lease.
+func (p *post) whileLeased(ctx context.Context) error {
 	for {
-		held, err := s.acquire(ctx, t, standingBy)
+		held, err := p.acquire(ctx)
 		if err != nil {
 			return err
 		}
@@ -35,12 +38,13 @@ func (s *site) whileLeased(ctx context.Context, t *config.Topic, standingBy func
 		go func() {
 			defer close(renewing)
 			for ctlenv.Sleep(leased, renewPeriod) == nil {
-				if errors.Is(held.Save(leased, s.ID), store.ErrConflict) {
+				if errors.Is(held.Save(leased, p.ID), store.ErrConflict) {
 					cancel(errReplaced)
 				}
 			}
 		}()
-		err = work(leased)
+		p.resign = cancel
+		err = p.serve(leased)
 		cancel(nil)
 		<-renewing
 		if !errors.Is(context.Cause(leased), errReplaced) {
@@ -49,36 +53,82 @@ func (s *site) whileLeased(ctx context.Context, t *config.Topic, standingBy func
 			cancel()
 			return err
 		}
-		s.Logger.Warn(errReplaced.Error(), "topic", t.Name, "result", err)
+		p.Logger.Warn(errReplaced.Error(), "topic", p.topic.Name, "result", err)
 	}
 }
 
-func (s *site) acquire(ctx context.Context, t *config.Topic, standingBy func()) (held *lease, err error) {
-	var revision uint64
-	for looks, told := 0, false; ; looks++ {
-		err := s.persist(ctx, "waiting for the brokers", func() (err error) {
-			asked := time.Now()
-			if held, err = store.LoadNote[string](ctx, s.conn, store.Leases, TopicName(s.Name, t.Name)); err != nil {
+func (p *post) loadLease(ctx context.Context) (*lease, error) {
+	return store.LoadNote[string](ctx, p.conn, store.Leases, p.kept)
+}
+
+// checkLease ends the serving, and fails, if another program holds the lease. One
+// that was suspended must ask this before it accepts what others have written.
+func (p *post) checkLease(ctx context.Context) error {
+	held, err := p.loadLease(ctx)
+	if err == nil && held.Value != p.ID {
+		p.resign(errReplaced)
+		return errReplaced
+	}
+	return err
+}
+
+// A vigil is what a standby has seen since the holder last answered.
+type vigil struct {
+	revision  uint64
+	renewals  int
+	unrenewed time.Duration
+	looked    time.Time
+}
+
+func (p *post) acquire(ctx context.Context) (*lease, error) {
+	var v vigil
+	for told := false; ; told = true {
+		answers, gone := p.conn.Probe(ctx, holderChannel(p.kept), answerTime)
+		if answers || v.renewals > 2 { // it lives, even if we cannot reach it
+			v = vigil{}
+			p.deafen()
+		}
+		if !answers {
+			_ = p.listen() // a silent holder may have the topic's port; serve tries again
+			var held *lease
+			err := p.persist(ctx, "waiting for the brokers", func() (err error) {
+				held, err = p.take(ctx, &v, gone)
 				return err
+			})
+			if err != nil || held.Value == p.ID {
+				return held, err
 			}
-			if held.Revision != revision || time.Since(asked) > renewPeriod {
-				revision, looks = held.Revision, 0
-			}
-			if held.Value == "" || held.Value == s.ID || looks >= staleLooks {
-				return held.Save(ctx, s.ID)
-			}
-			return nil
-		})
-		if err != nil || held.Value == s.ID {
-			return held, err
 		}
 		if !told {
-			told = true
-			s.Logger.Warn("standing by, as another program serves this topic of the site", "topic", t.Name, "site", s.Name, "program", held.Value)
-			standingBy()
+			p.Logger.Warn("standing by, as another program holds this topic of the site", "topic", p.topic.Name, "site", p.Name, "listening", !answers)
+			p.started()
 		}
 		if err := ctlenv.Sleep(ctx, lookPeriod); err != nil {
 			return nil, err
 		}
 	}
+}
+
+// take returns the lease, which it has made ours if it was free or has run out.
+func (p *post) take(ctx context.Context, v *vigil, gone bool) (*lease, error) {
+	held, err := p.loadLease(ctx)
+	if err != nil {
+		return nil, err
+	}
+	switch step := time.Since(v.looked); {
+	case held.Revision != v.revision:
+		v.revision, v.renewals, v.unrenewed = held.Revision, v.renewals+1, 0
+	case step > renewPeriod:
+		v.unrenewed = 0
+	default:
+		v.unrenewed += step
+	}
+	v.looked = time.Now()
+	if held.Value == "" || held.Value == p.ID || v.unrenewed >= silentTime || gone && v.unrenewed >= goneTime {
+		err = held.Save(ctx, p.ID)
+	}
+	if errors.Is(err, store.ErrConflict) { // another standby was quicker
+		return &lease{}, nil
+	}
+	return held, err
 }

@@ -1,6 +1,7 @@
 package site
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -15,9 +16,12 @@ import (
 const (
 	// peersPeriod is how long a look at the domain's participants is trusted.
 	peersPeriod = 100 * time.Millisecond
-	// savePeriod is how long a link publishes before it saves its position. Both
-	// cannot happen at once, so this is what one that is killed may repeat.
-	savePeriod = 20 * time.Millisecond
+	// A link claims as many samples at a time as it can publish in claimTime, and no
+	// more than maxClaim. That is what one that is killed may leave out.
+	claimTime = 20 * time.Millisecond
+	maxClaim  = 8192
+	// maxBacklog is the bytes after which no more entries join a backlog.
+	maxBacklog = 2 << 20
 	// restorePause is less than any return to a backup interrupts a topic for.
 	restorePause = time.Second
 )
@@ -50,29 +54,24 @@ func (r *remote) close() {
 	}
 }
 
-// A bookmark is how far a site has published another's topic. It is in the site's
-// own store, where an outage of the link cannot keep it from being saved.
-type bookmark struct {
-	Name     string         `json:"name"`
-	Position store.Position `json:"position"`
-	// Last is the newest entry that it has read.
-	Last store.Stamp `json:"last,omitzero"`
-}
-
 // A fetcher publishes here one topic that another site keeps. What it cannot
 // publish it tries again, so nothing is skipped.
 type fetcher struct {
-	*site
+	*post
 	remote *remote
 	out    *outlet
 	// sources holds the fetcher of each remote topic, so that none is fetched twice.
 	sources *sync.Map
 
-	source *store.Topic
-	note   *store.Note[bookmark]
-	at     bookmark // ahead of note until the next save
-	// When it last began to publish unsaved samples, and last knew its position to be right.
-	began, checked time.Time
+	source    *store.Topic
+	note      *store.Note[bookmark]
+	receipt   *store.Note[receipt]
+	at, saved bookmark
+	window    int       // how many samples to claim
+	checked   time.Time // when it last knew its position to be right
+
+	told  time.Time // of the last entry whose losses were logged
+	tally tally
 
 	peers  []ops.Peer
 	looked time.Time
@@ -81,20 +80,16 @@ type fetcher struct {
 
 func (f *fetcher) run(ctx context.Context) {
 	hosts, _ := store.Hosts(f.remote.Servers) // Dial reports a bad list
-	what := fmt.Sprintf("the link for %s from %s is waiting", TopicName(f.remote.Site, f.out.topic.Name), hosts)
+	what := fmt.Sprintf("the link for %s from %s is waiting", TopicName(f.remote.Site, f.topic.Name), hosts)
 	_ = f.persist(ctx, what, func() error { return f.follow(ctx) }) // only ctx ends it
 	last, cancel := outlasting(ctx)
 	defer cancel()
-	if err := f.save(last); err != nil {
-		f.Logger.Warn("the link's position is not saved, so its last samples will come again", "topic", f.out.topic.Name, "cause", err)
-	}
+	f.finish(last)
 }
 
 // follow publishes samples until something fails, and says what.
 func (f *fetcher) follow(ctx context.Context) error {
-	if err := f.save(ctx); errors.Is(err, store.ErrConflict) {
-		f.source, f.note = nil, nil // the program that served before saved late: go on from there
-	} else if err != nil {
+	if err := f.settle(ctx, claimTime); err != nil {
 		return err
 	}
 	if err := f.open(ctx); err != nil {
@@ -131,13 +126,46 @@ func (f *fetcher) read(ctx context.Context) error {
 		}
 		if end {
 			err = reader.Wait(ctx)
-		} else if err = f.publish(ctx, &e); err != nil {
-			err = fmt.Errorf("entry %d: %w", e.Seq, err)
-		} else if !reader.Buffered() {
-			err = f.save(ctx)
+		} else {
+			b, unread := f.gather(ctx, reader, e)
+			err = cmp.Or(f.publish(ctx, &b), unread)
 		}
-		if err != nil {
+		if f.tally.report(f.Logger, TopicName(f.remote.Site, f.topic.Name), reportPeriod); err != nil {
 			return err
+		}
+		// The next fetch may wait for a long time.
+		if err := f.settle(ctx, claimTime); err != nil {
+			return err
+		}
+	}
+}
+
+// gather unpacks an entry, and those that were fetched with it. With an error it
+// returns all that came before.
+func (f *fetcher) gather(ctx context.Context, reader *store.Reader, e store.Entry) (b backlog, _ error) {
+	for {
+		samples, summary, err := f.Secrecy.unpack(e.Body, f.source.Name, f.topic)
+		if err != nil {
+			return b, fmt.Errorf("entry %d: %w", e.Seq, err)
+		}
+		start := e.Start(f.at.Position, len(samples))
+		if start == 0 && e.Time.After(f.told) {
+			f.told, f.tally.lost = e.Time, f.tally.lost+summary.Lost
+			reportGap(f.Logger, f.source.Name, summary)
+		}
+		if e.Gap {
+			f.Logger.Warn("retention at the other site removed samples before they were fetched", "topic", f.source.Name)
+		}
+		if len(samples) > 0 && f.isNeighbour(summary.Keeper) {
+			start = len(samples)
+		}
+		if b.add(e, samples, start); !reader.Buffered() || b.bytes >= maxBacklog {
+			return b, nil
+		}
+		if e, err = reader.TryNext(ctx); errors.Is(err, store.ErrEnd) {
+			return b, nil
+		} else if err != nil {
+			return b, err
 		}
 	}
 }
@@ -162,7 +190,7 @@ func (f *fetcher) open(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	t, err := conn.OpenKind(ctx, TopicName(f.remote.Site, f.out.topic.Name), store.Samples)
+	t, err := conn.OpenKind(ctx, TopicName(f.remote.Site, f.topic.Name), store.Samples)
 	if errors.Is(err, store.ErrUnknownTopic) {
 		return fmt.Errorf("%w; does that site keep it, and under that site name?", err)
 	} else if err != nil {
@@ -170,55 +198,89 @@ func (f *fetcher) open(ctx context.Context) error {
 	}
 	if f.source != nil && f.source.ID == t.ID {
 		f.source = t
+		f.receipt.Use(conn)
 		return nil
 	}
-	if own, err := f.conn.Open(ctx, TopicName(f.Name, f.out.topic.Name)); err == nil && own.ID == t.ID {
+	if own, err := f.conn.Open(ctx, f.kept); err == nil && own.ID == t.ID {
 		return errors.New("it leads back to this site")
 	}
 	if first, _ := f.sources.LoadOrStore(t.ID, f); first != f {
 		return errors.New("another link leads to the same site")
 	}
-	name := "site " + f.Name
-	note, err := store.LoadNote[bookmark](ctx, f.conn, t.ID, name)
-	if err != nil {
-		return err
-	}
-	at := note.Value
-	if at.Name = name; note.Revision == 0 && !f.Since.IsZero() {
-		if at.Position, err = t.Seek(ctx, f.Since); err != nil {
-			return err
-		}
-		at.Last = store.Stamp{Seq: at.Position.Entry - 1, Time: f.Since}
-	}
-	f.source, f.note, f.at = t, note, at
-	return f.save(ctx)
+	return f.resume(ctx, conn, t)
 }
 
-func (f *fetcher) publish(ctx context.Context, e *store.Entry) error {
-	if e.Gap {
-		f.Logger.Warn("retention at the other site removed samples before they were fetched", "topic", f.source.Name)
+func (f *fetcher) publish(ctx context.Context, b *backlog) error {
+	if len(b.spans) == 0 {
+		return nil
 	}
-	keeper, samples, err := f.Secrecy.unpack(e.Body, f.source.Name, f.out.topic)
-	if err != nil {
+	f.checked, f.at.reach = time.Now(), b.after(0)
+	for done, ready := 0, 0; done < len(b.samples); {
+		if done == ready {
+			n, err := f.out.prepare(ctx, b.samples[done:])
+			if err != nil {
+				return fmt.Errorf("entry %d: %w", f.at.Position.Entry, err)
+			}
+			ready += n
+		}
+		end := min(ready, done+f.window)
+		if err := f.claim(ctx, b, done, end); err != nil {
+			return err
+		}
+		if done = end; done < len(b.samples) {
+			if err := f.confirm(ctx, claimTime); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// claim saves that the samples from done to end are going out, and publishes them.
+func (f *fetcher) claim(ctx context.Context, b *backlog, done, end int) error {
+	claim, full := f.at.past(end-done, b.after(end)), end-done == f.window
+	if err := f.acknowledge(ctx, claim.Last.Time); err != nil {
 		return err
 	}
-	f.at.Last, f.checked = store.Stamp{Seq: e.Seq, Time: e.Time}, time.Now()
-	done := e.Start(f.at.Position, len(samples))
-	if f.isNeighbour(keeper) {
-		done = len(samples)
+	var spent time.Duration
+	for saved := (time.Time{}); done < end; {
+		if time.Since(saved) > renewPeriod { // also after a suspension, when another may have gone ahead
+			saved, f.saved = time.Now(), bookmark{}
+			if err := f.save(ctx, claim); err != nil {
+				return err
+			}
+		}
+		began := time.Now()
+		n, err := f.out.writeSome(ctx, b.samples[done:end])
+		done, spent = done+n, spent+time.Since(began)
+		if f.at = f.at.past(n, b.after(done)); err != nil {
+			return fmt.Errorf("entry %d: %w", f.at.Position.Entry, err)
+		}
 	}
-	for f.at.Position = e.At(done, len(samples)); done < len(samples) && err == nil; {
-		if f.began.IsZero() {
-			f.began = time.Now()
-		}
-		var n int
-		n, err = f.out.writeSome(ctx, samples[done:])
-		done += n
-		if f.at.Position = e.At(done, len(samples)); err == nil && time.Since(f.began) > savePeriod {
-			err = f.save(ctx)
-		}
+	if spent > claimTime {
+		f.window = max(1, f.window/2)
+	} else if full && spent < claimTime/2 {
+		f.window = min(maxClaim, 2*f.window)
+	}
+	return nil
+}
+
+// confirm clears the doubt, if within d the subscribers have all that was published.
+func (f *fetcher) confirm(ctx context.Context, d time.Duration) error {
+	if f.at.Doubt.Count == 0 {
+		return nil
+	}
+	confirmed, err := f.out.confirm(ctx, d)
+	if confirmed {
+		f.at.Doubt = doubt{}
 	}
 	return err
+}
+
+// settle saves how far the link has really come.
+func (f *fetcher) settle(ctx context.Context, patience time.Duration) error {
+	unsent := f.confirm(ctx, patience)
+	return cmp.Or(f.save(ctx, f.at), unsent)
 }
 
 // isNeighbour reports whether the other site's keeper is in this very domain. Its
@@ -233,15 +295,4 @@ func (f *fetcher) isNeighbour(keeper string) bool {
 		f.Logger.Warn("the other site is on this network, so its samples are not published again", "topic", f.source.Name)
 	}
 	return near
-}
-
-func (f *fetcher) save(ctx context.Context) error {
-	if f.note == nil || f.at.Position == f.note.Value.Position && f.at.Last.Time.Equal(f.note.Value.Last.Time) {
-		return nil
-	}
-	if err := f.out.flush(ctx); err != nil {
-		return err
-	}
-	f.began = time.Time{}
-	return f.note.Save(ctx, f.at)
 }

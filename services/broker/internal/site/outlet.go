@@ -2,6 +2,7 @@ package site
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"time"
@@ -19,6 +20,7 @@ const maxPublishers = 256
 type publisher struct {
 	*ops.Publisher[*codec.Raw]
 	announced time.Time
+	round     int // the last that needed it
 }
 
 // An outlet publishes stored samples on a topic, under their publishers' names.
@@ -30,15 +32,89 @@ type outlet struct {
 	// audience, if set, is how many subscribers to wait for.
 	audience int
 
-	publishers map[string]*publisher
-	current    *publisher
-	raws       [maxBatch]codec.Raw
-	batch      []*codec.Raw
+	publishers  map[string]*publisher
+	current     *publisher
+	round       int // counts the calls of prepare
+	unconfirmed map[*publisher]bool
+	raws        [maxBatch]codec.Raw
+	batch       []*codec.Raw
 }
 
 func newOutlet(p *ops.Participant, t *config.Topic, announce func(context.Context, []voice) error) *outlet {
-	return &outlet{participant: p, topic: t, announce: announce, publishers: map[string]*publisher{}}
+	return &outlet{participant: p, topic: t, announce: announce, publishers: map[string]*publisher{}, unconfirmed: map[*publisher]bool{}}
 }
+
+// prepare opens the publishers of as many of the samples as it can, and returns that
+// number once subscribers have had time to find them. Only those may be written.
+func (o *outlet) prepare(ctx context.Context, samples []entry.Sample) (n int, err error) {
+	o.round++
+	var last *entry.Origin
+	var opened []*publisher
+	for needed := 0; n < len(samples); n++ {
+		if samples[n].Origin == last {
+			continue
+		}
+		last = samples[n].Origin
+		if err = o.check(last); err != nil {
+			break
+		}
+		pub := o.publishers[last.Publisher]
+		if pub == nil {
+			if needed == maxPublishers {
+				break
+			}
+			if pub, err = o.open(last.Publisher); err != nil {
+				break
+			}
+			opened = append(opened, pub)
+		}
+		if pub.round != o.round {
+			pub.round, needed = o.round, needed+1
+		}
+	}
+	if n == 0 {
+		return 0, err
+	}
+	return n, o.await(ctx, opened)
+}
+
+func (o *outlet) check(origin *entry.Origin) error {
+	switch t := o.topic; {
+	case origin.Format != ctlenv.Format(t):
+		return fmt.Errorf("its samples are in the %s encoding, but %s has %s here", origin.Format, t.Name, t.Encoding)
+	case t.DataType != "" && !origin.Is(t.DataType):
+		return fmt.Errorf("its samples are of type %.200q, but %s carries %s here", origin.TypeString, t.Name, t.DataType)
+	}
+	return nil
+}
+
+func (o *outlet) open(name string) (*publisher, error) {
+	if len(o.publishers) == maxPublishers {
+		o.retire()
+	}
+	opened, err := ops.NewPublisher[*codec.Raw](o.participant, o.topic.Name, &ops.PublisherOptions{Name: name})
+	if err != nil {
+		return nil, err
+	}
+	o.publishers[name] = &publisher{Publisher: opened}
+	return o.publishers[name], nil
+}
+
+// await gives subscribers the time to find new publishers.
+func (o *outlet) await(ctx context.Context, opened []*publisher) error {
+	if o.audience > 0 {
+		for _, pub := range opened {
+			if err := pub.WaitForSubscribers(ctx, o.audience); err != nil {
+				return err
+			}
+		}
+	} else if t := o.topic; len(opened) > 0 && (t.Transport == config.TCP || t.Dynamic() || o.confirms() || t.KeyFile != "") {
+		return ctlenv.Sleep(ctx, ctlenv.SettleTime)
+	}
+	return nil
+}
+
+func (o *outlet) confirms() bool { return o.topic.UseAck || o.topic.Delivery == config.Reliable }
 
 // write publishes samples in order, and returns how many it took.
 func (o *outlet) write(ctx context.Context, samples []entry.Sample) (done int, err error) {
@@ -71,23 +147,15 @@ func (o *outlet) writeSome(ctx context.Context, samples []entry.Sample) (int, er
 }
 
 // use makes the publisher for an origin the current one.
-func (o *outlet) use(ctx context.Context, origin *entry.Origin) (err error) {
-	switch t := o.topic; {
-	case origin.Format != ctlenv.Format(t):
-		return fmt.Errorf("its samples are in the %s encoding, but %s has %s here", origin.Format, t.Name, t.Encoding)
-	case t.DataType != "" && !origin.Is(t.DataType):
-		return fmt.Errorf("its samples are of type %.200q, but %s carries %s here", origin.TypeString, t.Name, t.DataType)
-	}
+func (o *outlet) use(ctx context.Context, origin *entry.Origin) error {
 	pub := o.publishers[origin.Publisher]
-	if pub == nil || pub != o.current { // each batches on its own, so one could overtake another
+	if pub != o.current { // each batches on its own, so one could overtake another
 		if err := o.flush(ctx); err != nil {
 			return err
 		}
 	}
-	if pub == nil {
-		if pub, err = o.open(ctx, origin.Publisher); err != nil {
-			return err
-		}
+	if o.confirms() {
+		o.unconfirmed[pub] = true
 	}
 	if o.current = pub; time.Since(pub.announced) < announcePeriod {
 		return nil
@@ -102,42 +170,21 @@ func (o *outlet) use(ctx context.Context, origin *entry.Origin) (err error) {
 	return err
 }
 
-func (o *outlet) open(ctx context.Context, name string) (*publisher, error) {
-	if len(o.publishers) == maxPublishers {
-		if err := o.retire(); err != nil {
-			return nil, err
-		}
-	}
-	t := o.topic
-	opened, err := ops.NewPublisher[*codec.Raw](o.participant, t.Name, &ops.PublisherOptions{Name: name})
-	if err != nil {
-		return nil, err
-	}
-	pub := &publisher{Publisher: opened}
-	o.publishers[name] = pub
-	if o.audience > 0 {
-		return pub, pub.WaitForSubscribers(ctx, o.audience)
-	}
-	if t.Transport == config.TCP || t.Dynamic() || t.UseAck || t.Delivery == config.Reliable || t.KeyFile != "" {
-		return pub, ctlenv.Sleep(ctx, ctlenv.SettleTime) // its subscribers have to find it first
-	}
-	return pub, nil
-}
-
 // retire closes the publisher that has been silent longest.
-func (o *outlet) retire() error {
+func (o *outlet) retire() {
 	var oldest *publisher
 	var name string
 	for n, pub := range o.publishers {
-		if oldest == nil || pub.announced.Before(oldest.announced) {
+		if oldest == nil || pub.round < oldest.round {
 			oldest, name = pub, n
 		}
 	}
 	delete(o.publishers, name)
+	delete(o.unconfirmed, oldest)
 	if o.current == oldest {
 		o.current = nil
 	}
-	return oldest.Close()
+	_ = oldest.Close() // it logs what may be lost
 }
 
 // flush returns once all that was written has been sent.
@@ -146,6 +193,23 @@ func (o *outlet) flush(ctx context.Context) error {
 		return nil
 	}
 	return o.current.Flush(ctx)
+}
+
+// confirm is flush that also reports whether, within d, the subscribers that confirm
+// have all that was written. One that was dropped knows what it lacks.
+func (o *outlet) confirm(ctx context.Context, d time.Duration) (bool, error) {
+	if err := o.flush(ctx); err != nil {
+		return false, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, d)
+	defer cancel()
+	for pub := range o.unconfirmed {
+		if _, err := pub.Confirm(ctx); ctx.Err() != nil && errors.Is(err, ctx.Err()) {
+			return false, nil
+		}
+		delete(o.unconfirmed, pub)
+	}
+	return true, nil
 }
 
 func (o *outlet) close(log *slog.Logger) {

@@ -1,6 +1,7 @@
 package site
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -58,7 +59,7 @@ func (r *Replay) Run(ctx context.Context, conn *store.Conn) (err error) {
 		if err != nil {
 			return err
 		}
-		return conn.Tell(ctx, t.Name, data)
+		return cmp.Or(conn.Mention(standbyChannel(t.Name), data), conn.Tell(ctx, holderChannel(t.Name), data))
 	})
 	r.out.audience = r.Subscribers
 	return errors.Join(t.Wrap(r.read(ctx, t)), participant.Close())
@@ -70,6 +71,8 @@ func (r *Replay) read(ctx context.Context, t *store.Topic) error {
 		return err
 	}
 	defer reader.Close()
+	var losses tally
+	defer losses.report(r.Logger, t.Name, 0)
 	for {
 		e, err := reader.TryNext(ctx)
 		if errors.Is(err, store.ErrEnd) || err == nil && e.Seq > t.Last {
@@ -80,8 +83,11 @@ func (r *Replay) read(ctx context.Context, t *store.Topic) error {
 		if e.Gap {
 			r.Logger.Warn("retention has removed some of the samples", "topic", t.Name, "before", e.Seq)
 		}
-		_, samples, err := r.Secrecy.unpack(e.Body, t.Name, r.Topic)
+		samples, summary, err := r.Secrecy.unpack(e.Body, t.Name, r.Topic)
 		if err == nil {
+			reportGap(r.Logger, t.Name, summary)
+			losses.lost += summary.Lost
+			losses.report(r.Logger, t.Name, reportPeriod)
 			err = r.play(ctx, &e, samples)
 		}
 		if err != nil {
@@ -91,15 +97,19 @@ func (r *Replay) read(ctx context.Context, t *store.Topic) error {
 }
 
 func (r *Replay) play(ctx context.Context, e *store.Entry, samples []entry.Sample) error {
-	for i := e.Start(r.Next, len(samples)); i < len(samples); {
+	for i, ready := e.Start(r.Next, len(samples)), 0; i < len(samples); {
 		if samples[i].Received.Before(r.Since) {
 			i++
 			continue
 		}
-		if r.first.IsZero() { // the clock starts once the subscribers are there
-			if err := r.out.use(ctx, samples[i].Origin); err != nil {
+		if i >= ready {
+			n, err := r.out.prepare(ctx, samples[i:])
+			if err != nil {
 				return err
 			}
+			ready = i + n
+		}
+		if r.first.IsZero() { // the clock starts once the subscribers are there
 			r.first, r.began = samples[i].Received, time.Now()
 		}
 		if wait := r.due(samples[i]) - time.Since(r.began); wait > 0 {
@@ -107,7 +117,7 @@ func (r *Replay) play(ctx context.Context, e *store.Entry, samples []entry.Sampl
 				return err
 			}
 		}
-		run, elapsed := samples[i:], time.Since(r.began)
+		run, elapsed := samples[i:ready], time.Since(r.began)
 		if later := slices.IndexFunc(run, func(s entry.Sample) bool { return r.due(s) > elapsed }); later >= 0 {
 			run = run[:later]
 		}

@@ -46,22 +46,22 @@ func (s Secrecy) seal(body []byte, from *config.Topic, kept string) ([]byte, err
 }
 
 // unpack returns the samples in an entry of the kept topic, if they may go on to.
-func (s Secrecy) unpack(body []byte, kept string, to *config.Topic) (keeper string, samples []entry.Sample, err error) {
+func (s Secrecy) unpack(body []byte, kept string, to *config.Topic) (samples []entry.Sample, summary entry.Summary, err error) {
 	sealed := entry.IsSealed(body)
 	switch {
 	case s.ClearText:
 	case sealed && to.KeyFile == "":
-		return "", nil, errors.New("it is encrypted, but the topic has no keyFile here; --clear-text with --key publishes it all the same")
+		return nil, summary, errors.New("it is encrypted, but the topic has no keyFile here; --clear-text with --key publishes it all the same")
 	case !sealed && to.KeyFile != "":
-		return "", nil, errors.New("it was not encrypted, so anyone may have written it, but the topic has a keyFile here; --clear-text publishes it all the same")
+		return nil, summary, errors.New("it was not encrypted, so anyone may have written it, but the topic has a keyFile here; --clear-text publishes it all the same")
 	}
 	if sealed {
 		keys, err := s.keys(to)
 		if err != nil {
-			return "", nil, err
+			return nil, summary, err
 		}
 		if body, err = entry.Open(body, keys, kept); err != nil {
-			return "", nil, err
+			return nil, summary, err
 		}
 	}
 	return entry.Samples(body)

@@ -97,9 +97,9 @@ func Run(ctx context.Context, conn *store.Conn, c Config, ready func()) (err err
 	group, ctx := errgroup.WithContext(ctx)
 	started := make(chan struct{}, len(topics))
 	for _, t := range topics {
-		report := sync.OnceFunc(func() { started <- struct{}{} })
+		p := &post{site: s, topic: t, kept: TopicName(c.Name, t.Name), started: sync.OnceFunc(func() { started <- struct{}{} })}
 		group.Go(func() error {
-			err := s.whileLeased(ctx, t, report, func(ctx context.Context) error { return s.serve(ctx, t, report) })
+			err := p.run(ctx)
 			if errors.Is(err, context.Canceled) {
 				return nil // the group keeps one error, and another topic may have a loss to report
 			}
@@ -131,31 +131,6 @@ func join(d *config.Domain, id string, log *slog.Logger) (*ops.Participant, erro
 		wide.Topics = append(wide.Topics, &t)
 	}
 	return ops.JoinDomain(&wide, &ops.Options{ID: id, Logger: log})
-}
-
-// serve keeps and fetches one topic, until ctx ends.
-func (s *site) serve(ctx context.Context, t *config.Topic, started func()) error {
-	group, ctx := errgroup.WithContext(ctx)
-	echoes := &echoes{}
-	if slices.Contains(s.Keep, t) {
-		k, err := s.newKeeper(ctx, t, echoes)
-		if err != nil {
-			return err
-		}
-		defer k.close()
-		group.Go(func() error { return k.run(ctx) })
-	}
-	if slices.Contains(s.Fetch, t) {
-		sources := &sync.Map{}
-		for _, r := range s.remotes {
-			out := newOutlet(s.participant, t, echoes.add)
-			defer out.close(s.Logger)
-			f := &fetcher{site: s, remote: r, out: out, sources: sources}
-			group.Go(func() error { f.run(ctx); return nil })
-		}
-	}
-	started()
-	return group.Wait()
 }
 
 // persist repeats work until it succeeds or ctx ends. It logs each new cause of

@@ -161,7 +161,7 @@ func (p *place) kept() (samples []entry.Sample, positions []store.Position) {
 			return samples, positions
 		}
 		check(p.t, err)
-		_, more, err := Secrecy{}.unpack(e.Body, topic.Name, p.topic)
+		more, _, err := Secrecy{}.unpack(e.Body, topic.Name, p.topic)
 		check(p.t, err)
 		for i, s := range more {
 			samples, positions = append(samples, s), append(positions, e.At(i, len(more)))
@@ -301,12 +301,12 @@ func TestASlowLinkSavesItsPositionWithinABatch(t *testing.T) {
 	}
 	topic, err := a.conn.Open(ctx, "a/T")
 	check(t, err)
-	check(t, topic.Append(ctx, "long", pack.Body))
+	check(t, topic.Append(ctx, "long", pack.Entry(entry.Summary{})))
 	b.run(a)
 	eventually(t, "a position within the entry", func() bool {
 		marks, err := store.Notes[bookmark](ctx, b.conn, topic.ID)
 		check(t, err)
-		return len(marks) == 1 && marks[0].Position.Index > 0
+		return len(marks) == 1 && marks[0].Position.Index > 0 && marks[0].Doubt.Count < 100
 	})
 }
 

@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"strconv"
+	"time"
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
@@ -26,6 +28,14 @@ func (t *Topic) Append(ctx context.Context, id string, body []byte) error {
 	return err
 }
 
+// Exclusive returns the topic for one writer, whose Last follows its appends. They
+// fail with ErrConflict once anything else has been added.
+func (t *Topic) Exclusive() *Topic {
+	own := *t
+	own.exclusive = true
+	return &own
+}
+
 // EndsWith reports whether the newest entry has this id. It tells a topic's
 // only writer what became of an Append, however long ago that was.
 func (t *Topic) EndsWith(ctx context.Context, id string) (bool, error) {
@@ -41,7 +51,14 @@ func (t *Topic) put(ctx context.Context, subject, id string, body []byte) (seq u
 		return 0, err
 	}
 	m := &nats.Msg{Subject: t.subject(subject), Data: body, Header: nats.Header{jetstream.MsgIDHeader: {id}}}
+	if t.exclusive {
+		m.Header.Set(jetstream.ExpectedLastSeqHeader, strconv.FormatUint(t.Last, 10))
+	}
+	began := time.Now()
 	err = t.c.retry(ctx, func(ctx context.Context) error {
+		if !t.exclusive && time.Since(began) > t.config.Duplicates { // the topic has forgotten the id
+			return ErrUnavailable
+		}
 		ack, err := ask[jetstream.PubAck](ctx, t.c, m)
 		if errors.Is(err, nats.ErrNoResponders) { // it has no leader, or is gone
 			if now, err := t.c.describe(ctx, t.config.Name); errors.Is(err, ErrUnknownTopic) || err == nil && now.ID != t.ID {
@@ -51,5 +68,8 @@ func (t *Topic) put(ctx context.Context, subject, id string, body []byte) (seq u
 		seq = ack.Sequence
 		return err
 	})
+	if t.exclusive && err == nil {
+		t.Last = seq
+	}
 	return seq, err
 }

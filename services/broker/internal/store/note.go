@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"errors"
 	"strconv"
+	"time"
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
@@ -46,6 +47,8 @@ type Note[T any] struct {
 	Value T
 	// Revision grows with each Save, and is 0 before the first.
 	Revision uint64
+	// Restored, if set, is when Value came out of a backup. It may be out of date.
+	Restored time.Time
 
 	c       *Conn
 	subject string
@@ -59,25 +62,36 @@ func LoadNote[T any](ctx context.Context, c *Conn, owner, name string) (*Note[T]
 	if errors.Is(err, errNoEntry) {
 		return n, nil
 	}
-	n.Revision = m.Seq
+	if n.Revision = m.Seq; m.header.Get(writerHeader) == indexName {
+		n.Restored = m.Time
+	}
 	return n, cmp.Or(err, json.Unmarshal(m.Data, &n.Value))
 }
 
 // Save stores a new value, and returns once it is on disk.
-func (n *Note[T]) Save(ctx context.Context, value T) error {
+func (n *Note[T]) Save(ctx context.Context, value T) error { return n.save(ctx, value, true) }
+
+// Overwrite is Save that pays no heed to others.
+func (n *Note[T]) Overwrite(ctx context.Context, value T) error { return n.save(ctx, value, false) }
+
+// Use moves the Note to another connection with the same brokers.
+func (n *Note[T]) Use(c *Conn) { n.c = c }
+
+func (n *Note[T]) save(ctx context.Context, value T, guarded bool) error {
 	data, err := json.Marshal(value)
 	if err != nil {
 		return err
 	}
 	return n.c.retry(ctx, func(ctx context.Context) error {
-		ack, err := ask[jetstream.PubAck](ctx, n.c, &nats.Msg{Subject: n.subject, Data: data, Header: nats.Header{
-			writerHeader:                        {n.writer},
-			jetstream.ExpectedLastSubjSeqHeader: {strconv.FormatUint(n.Revision, 10)},
-		}})
+		m := &nats.Msg{Subject: n.subject, Data: data, Header: nats.Header{writerHeader: {n.writer}}}
+		if guarded {
+			m.Header.Set(jetstream.ExpectedLastSubjSeqHeader, strconv.FormatUint(n.Revision, 10))
+		}
+		ack, err := ask[jetstream.PubAck](ctx, n.c, m)
 		if errors.Is(err, ErrConflict) {
 			return n.reconcile(ctx)
 		} else if err == nil {
-			n.Value, n.Revision = value, ack.Sequence
+			n.Value, n.Revision, n.Restored = value, ack.Sequence, time.Time{}
 		}
 		return err
 	})

@@ -2,6 +2,7 @@ package store
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -28,6 +29,11 @@ type Position struct {
 }
 
 func (p Position) String() string { return fmt.Sprintf("%d:%d", p.Entry, p.Index) }
+
+// Compare orders positions, as [cmp.Compare] does numbers.
+func (p Position) Compare(q Position) int {
+	return cmp.Or(cmp.Compare(p.Entry, q.Entry), cmp.Compare(p.Index, q.Index))
+}
 
 // MarshalText returns the form of String.
 func (p Position) MarshalText() ([]byte, error) { return []byte(p.String()), nil }
@@ -129,6 +135,14 @@ func (t *Topic) Read(ctx context.Context, from Position) (*Reader, error) {
 // Buffered reports whether the next entry has been fetched already.
 func (r *Reader) Buffered() bool { return len(r.scan.ahead) > 0 }
 
+// Fetched returns the position that follows all that has been fetched.
+func (r *Reader) Fetched() Position {
+	if n := len(r.scan.ahead); n > 0 {
+		return Position{Entry: r.scan.ahead[n-1].Seq + 1}
+	}
+	return Position{Entry: r.scan.next}
+}
+
 // TryNext returns the next entry, or ErrEnd. After any error the Reader stays
 // where it was.
 func (r *Reader) TryNext(ctx context.Context) (Entry, error) {
@@ -147,7 +161,7 @@ func (r *Reader) TryNext(ctx context.Context) (Entry, error) {
 				r.scan.ahead = nil
 				return Entry{}, err
 			}
-			r.gap = r.gap || now.First > next && (now.MaxAge > 0 || now.MaxSize > 0)
+			r.gap = r.gap || now.First > next && now.config.Metadata[limitedKey] != ""
 		}
 		e, err := r.entry(ctx, m)
 		if err != nil && !errors.Is(err, ErrExpired) {

@@ -3,27 +3,44 @@ package store
 import (
 	"context"
 	"errors"
+	"time"
 
 	"github.com/nats-io/nats.go"
 )
 
-// Listen hands over what others Tell on a channel, until stop is called. These
+func signalSubject(channel string) string { return root + "signal." + Token(channel) }
+
+// Listen hands over what others say on a channel, until stop is called. These
 // signals are not stored.
 func (c *Conn) Listen(channel string, hear func([]byte)) (stop func(), err error) {
-	sub, err := c.nc.Subscribe(root+"signal."+Token(channel), func(m *nats.Msg) {
+	sub, err := c.nc.Subscribe(signalSubject(channel), func(m *nats.Msg) {
 		hear(m.Data)
-		_ = m.Respond(nil) // the teller asks again
+		_ = m.Respond(nil) // a teller asks again
 	})
 	return func() { _ = sub.Unsubscribe() }, err
+}
+
+// Mention sends data to the listeners of a channel, and waits for none.
+func (c *Conn) Mention(channel string, data []byte) error {
+	return c.nc.Publish(signalSubject(channel), data)
 }
 
 // Tell returns once the listener of a channel has heard data, or if there is none.
 func (c *Conn) Tell(ctx context.Context, channel string, data []byte) error {
 	return c.retry(ctx, func(ctx context.Context) error {
-		_, err := c.nc.RequestWithContext(ctx, root+"signal."+Token(channel), data)
+		_, err := c.nc.RequestWithContext(ctx, signalSubject(channel), data)
 		if errors.Is(err, nats.ErrNoResponders) {
 			return nil
 		}
 		return err
 	})
+}
+
+// Probe reports whether a channel's listener answers within d, and if not, whether
+// the brokers know that it has gone.
+func (c *Conn) Probe(ctx context.Context, channel string, d time.Duration) (answers, gone bool) {
+	ctx, cancel := context.WithTimeout(ctx, d)
+	defer cancel()
+	_, err := c.nc.RequestWithContext(ctx, signalSubject(channel), nil)
+	return err == nil, errors.Is(err, nats.ErrNoResponders)
 }

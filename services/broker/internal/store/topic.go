@@ -8,6 +8,7 @@ import (
 	"encoding/hex"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -27,6 +28,8 @@ const (
 	nameKey = "opscast.name"
 	idKey   = "opscast.id"
 	kindKey = "opscast.kind"
+	// limitedKey marks a topic that has, or once had, a limit of age or size.
+	limitedKey = "opscast.limited"
 
 	minAge  = time.Second
 	minSize = 4 << 20 // several of the largest entries
@@ -66,6 +69,10 @@ func (s Settings) Check() error {
 func (s Settings) apply(config *jetstream.StreamConfig) {
 	config.MaxAge, config.MaxBytes, config.Replicas = s.MaxAge, cmp.Or(s.MaxSize, -1), cmp.Or(s.Replicas, config.Replicas)
 	config.Duplicates = min(repeatWindow, cmp.Or(s.MaxAge, repeatWindow)) // the server allows no more than MaxAge
+	if s.MaxAge > 0 || s.MaxSize > 0 {
+		config.Metadata = maps.Clone(config.Metadata)
+		config.Metadata[limitedKey] = "yes"
+	}
 	config.Discard = jetstream.DiscardNew
 	if s.MaxSize > 0 {
 		config.Discard = jetstream.DiscardOld
@@ -94,9 +101,10 @@ type Info struct {
 type Topic struct {
 	Info
 	// ID tells it from every other, also one of the same name.
-	ID     string
-	c      *Conn
-	config jetstream.StreamConfig
+	ID        string
+	c         *Conn
+	config    jetstream.StreamConfig
+	exclusive bool
 }
 
 // CheckName refuses a name that could not be shown or typed again.

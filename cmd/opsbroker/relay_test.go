@@ -1,0 +1,109 @@
+package main
+
+import (
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strconv"
+	"strings"
+	"testing"
+
+	"github.com/opscast/opscast/examples/foopackage"
+	"github.com/opscast/opscast/internal/opstest"
+	"github.com/opscast/opscast/ops"
+)
+
+type foo = *foopackage.FooData
+
+// newDomain writes the file of a domain D with the one topic T, and joins it.
+func newDomain(t *testing.T, topicLines string) (path string, p *ops.Participant) {
+	d := opstest.Domain(t)
+	path = filepath.Join(t.TempDir(), "ops_config.xml")
+	check(t, os.WriteFile(path, fmt.Appendf(nil, `<root><ops_config type="DefaultOPSConfigImpl"><domains><element type="Domain">
+<domainID>D</domainID><domainAddress>%s</domainAddress><localInterface>127.0.0.1</localInterface><metaDataMcPort>%d</metaDataMcPort>
+<topics><element type="Topic"><name>T</name><dataType>foopackage.FooData</dataType><port>%d</port>%s</element></topics>
+</element></domains></ops_config></root>`, d.Address, d.MetadataPort, opstest.Port(t), topicLines), 0o600))
+	p, err := ops.Join(path, "", nil)
+	check(t, err)
+	t.Cleanup(func() { _ = p.Close() }) // its subscribers have been killed
+	return path, p
+}
+
+func TestAKilledLinkRepeatsNothingAndSaysWhatMayBeMissing(t *testing.T) {
+	t.Parallel()
+	farConfig, far := newDomain(t, "<delivery>reliable</delivery>")
+	nearConfig, near := newDomain(t, "<maxRate>400000</maxRate>")
+	ctx, address := opstest.Context(t), newAddress(t)
+	serve(t, "--listen", address, "--data", t.TempDir(), "--config", farConfig, "--keep", "T")
+	pub, err := ops.NewPublisher[foo](far, "T", nil)
+	check(t, err)
+	check(t, pub.WaitForSubscribers(ctx, 1))
+	const samples, kills = 2000, 4
+	for i := range int64(samples) {
+		check(t, pub.Write(ctx, &foopackage.FooData{Count: i}))
+	}
+	sub, err := ops.NewSubscriber[foo](near, "T", nil)
+	check(t, err)
+	args := []string{"--listen", newAddress(t), "--data", t.TempDir(), "--config", nearConfig, "--fetch", "T", "--link", address}
+	links := []*process{serve(t, args...)}
+	var missing, reported int64
+	for next := int64(0); next < samples; {
+		s, err := sub.Next(ctx)
+		if check(t, err); s.Data.Count < next {
+			t.Fatalf("got %d again", s.Data.Count)
+		}
+		missing, next = missing+s.Data.Count-next, s.Data.Count+1
+		if len(links) <= kills && next > int64(200*len(links)) {
+			links[len(links)-1].kill()
+			links = append(links, serve(t, args...))
+			check(t, pub.Write(ctx, &foopackage.FooData{Count: samples + int64(len(links))})) // so that the last is never one left out
+		}
+	}
+	for _, link := range links {
+		link.kill()
+		for _, m := range regexp.MustCompile(`cut short.* samples=(\d+)`).FindAllStringSubmatch(link.said(), -1) {
+			n, _ := strconv.ParseInt(m[1], 10, 64)
+			reported += n
+		}
+	}
+	if t.Logf("%d missing, %d reported", missing, reported); missing > reported {
+		t.Fail()
+	}
+}
+
+func TestAKeepThatReplacesAKilledOneListensAtOnce(t *testing.T) {
+	t.Parallel()
+	config, p := newDomain(t, "")
+	ctx, address := opstest.Context(t), newAddress(t)
+	serve(t, "--listen", address, "--data", t.TempDir())
+	args := []string{"keep", "--server", address, "--config", config, "T"}
+	first := launch(t, args...)
+	pub, err := ops.NewPublisher[foo](p, "T", nil)
+	check(t, err)
+	write := func(n int) {
+		for range n {
+			check(t, pub.Write(ctx, &foopackage.FooData{}))
+		}
+		check(t, pub.Flush(ctx))
+	}
+	awaitEnd := func(end string) {
+		eventually(t, "entries", func() bool {
+			table := strings.Fields(run(t, address, "topics"))
+			return table[len(table)-3] == end
+		})
+	}
+	write(1)
+	awaitEnd("3")
+	first.kill()
+	write(2)
+	second := launch(t, args...)
+	write(5)
+	eventually(t, "a report", func() bool { return strings.Contains(second.said(), "topic=D/T samples=2\n") })
+	awaitEnd("5")
+	out, err := exec.CommandContext(ctx, "opsbroker", "replay", "--server", address, "--config", config, "--speed", "0", "T").CombinedOutput()
+	if said := string(out); err != nil || !strings.Contains(said, "replayed 6 samples") || !strings.Contains(said, "no keeper ran") {
+		t.Errorf("got %s, %v", said, err)
+	}
+}
