@@ -8,6 +8,7 @@ import (
 	"net/netip"
 	"os"
 	"os/signal"
+	"strings"
 	"sync"
 	"syscall"
 	"testing"
@@ -83,7 +84,7 @@ func wheelChecker() func(*ops.Sample[*rig.Wheel]) {
 	return func(s *ops.Sample[*rig.Wheel]) {
 		w := s.Data
 		before, known := last[w.Key]
-		if last[w.Key] = *w; len(w.Key) != len(s.Publisher+"/fl") || w.Key[:len(s.Publisher)] != s.Publisher {
+		if last[w.Key] = *w; !strings.HasPrefix(w.Key, s.Publisher+".") {
 			wrong("wheel %q from %q", w.Key, s.Publisher)
 		}
 		if known && s.Publisher == "car" && w.Tick <= before.Tick { // the van restarts

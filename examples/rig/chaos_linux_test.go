@@ -125,7 +125,8 @@ func (c *chaos) recover() {
 			}
 		}
 		c.near.await("out", "frame "+vehicle, frames)
-		c.client.await("out", `"speed":`+speed+"}", 0)
+		c.client.await("out", fmt.Sprintf(`"$key":%q,"speed":%s}`, vehicle, speed), 0)
+		c.client.await("out", "ops/Wheels/"+vehicle+".fl", len(c.client.read("out")))
 	}
 }
 

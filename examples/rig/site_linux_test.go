@@ -65,7 +65,7 @@ func (s *site) startAll() {
 	s.keeper = s.server(s.gate, "keeper", "opsbroker serve --data north --listen 10.8.0.1:4280 --plain --credentials ../login --keep Wheels,State,Commands")
 	s.link = s.server(s.depot, "link", "opsbroker serve --data south --plain --link 10.8.0.1:4280 --link-credentials ../login --fetch Wheels,State,Commands")
 	s.gateway = s.server(s.gate, "gateway", "opsmqtt serve --idl ../idl --export Wheels --export Commands")
-	s.client = s.server(s.gate, "client", "opsmqtt sub ops/Commands/# ops/Wheels/car/fl")
+	s.client = s.server(s.gate, "client", "opsmqtt sub ops/Commands/# ops/Wheels/car.fl ops/Wheels/van.fl")
 	s.vehicles = map[string]*process{"car": s.run(s.car, "car", "vehicle -name car"), "van": s.run(s.van, "van", "vehicle -name van")}
 	s.dashboard, s.latecomer = s.run(s.desk, "dashboard", "dashboard"), s.run(s.desk, "latecomer", "dashboard")
 	s.far.await("out", "state car 0", 0)

@@ -56,7 +56,7 @@ func run(ctx context.Context, config string) error {
 		for _, name := range states.Keys() {
 			state, _ := states.Get(name)
 			line := fmt.Sprintf("%q: ordered %g m/s", name, state.Data.Speed)
-			if wheel, ok := wheels.Get(name + "/fl"); ok && time.Since(wheel.Received) < time.Second {
+			if wheel, ok := wheels.Get(name + ".fl"); ok && time.Since(wheel.Received) < time.Second {
 				line += fmt.Sprintf(", doing %g m/s", wheel.Data.Speed)
 			} else {
 				line += ", no telemetry"

@@ -19,7 +19,7 @@ func (v *vehicle) sendWheels(ctx context.Context) error {
 	for ticks := time.Tick(period); ; <-ticks {
 		wheel.Speed = v.roll(period.Seconds())
 		for _, place := range []string{"fl", "fr", "rl", "rr"} {
-			wheel.Key = v.name + "/" + place
+			wheel.Key = v.name + "." + place
 			// A link that is down is no reason to stop.
 			if err := pub.Write(ctx, &wheel); err != nil && !errors.Is(err, ops.ErrSendFailed) {
 				return err

@@ -11,7 +11,7 @@ import (
 
 // Wheel is the IDL class rig.Wheel.
 //
-// One wheel, 100 times a second. The key is "VEHICLE/WHEEL".
+// One wheel, 100 times a second. The key is the vehicle and the place, such as "car.fl".
 type Wheel struct {
 	codec.Base
 
