@@ -77,7 +77,7 @@ func (c *Catalog) Refresh(ctx context.Context) (err error) {
 	c.refreshing.Lock()
 	defer c.refreshing.Unlock()
 	view := *c.View()
-	var fresh []*entry
+	var changes []*entry
 	for more := true; more; {
 		var magnets []store.Magnet
 		var revision int64
@@ -85,14 +85,16 @@ func (c *Catalog) Refresh(ctx context.Context) (err error) {
 			break // what was read still counts
 		}
 		for i := range magnets {
-			fresh = append(fresh, c.replace(&magnets[i]))
+			if old := c.byHash[magnets[i].Hash]; old != nil {
+				changes = append(changes, old)
+			}
+			changes = append(changes, c.replace(&magnets[i]))
 		}
 		view.revision, more = revision, len(magnets) == changesAtOnce
 	}
-	if len(fresh) > 0 {
-		fresh = slices.DeleteFunc(fresh, func(e *entry) bool { return e.replaced })
+	if len(changes) > 0 {
 		for order, old := range view.ranked {
-			view.ranked[order] = Order(order).merge(old, fresh)
+			view.ranked[order] = Order(order).merge(old, changes)
 		}
 		c.view.Store(&view)
 	}
@@ -117,20 +119,21 @@ func (c *Catalog) replace(m *store.Magnet) *entry {
 	return e
 }
 
-// merge returns a new ranking of the fresh entries and the old ones that still stand.
-func (o Order) merge(old, fresh []*entry) []*entry {
-	slices.SortFunc(fresh, o.compare)
-	merged := make([]*entry, 0, len(old)+len(fresh))
-	for _, e := range old {
-		if e.replaced {
-			continue
+// merge returns a new ranking, without the changes that are replaced and with the others.
+// It copies the runs between them unread, so a small change is quick.
+func (o Order) merge(old, changes []*entry) []*entry {
+	slices.SortFunc(changes, o.compare)
+	merged := make([]*entry, 0, len(old)+len(changes))
+	for _, e := range changes {
+		at, found := slices.BinarySearchFunc(old, e, o.compare)
+		if merged, old = append(merged, old[:at]...), old[at:]; found { // it is e, or what e replaces
+			old = old[1:]
 		}
-		for ; len(fresh) > 0 && o.compare(fresh[0], e) < 0; fresh = fresh[1:] {
-			merged = append(merged, fresh[0])
+		if !e.replaced {
+			merged = append(merged, e)
 		}
-		merged = append(merged, e)
 	}
-	return append(merged, fresh...)
+	return append(merged, old...)
 }
 
 // Len returns the number of magnets.

@@ -1,8 +1,11 @@
 package catalog
 
 import (
+	"errors"
 	"hash/maphash"
+	"math/rand/v2"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -46,5 +49,31 @@ func TestANameThatUnfoldsIntoManyWordsStaysSmall(t *testing.T) {
 	c := &Catalog{byHash: map[magnet.Hash]*entry{}, seed: maphash.MakeSeed()}
 	if e := c.replace(&store.Magnet{Name: name}); len(e.words) > len(name) || !matcher("\ufdfa")(e) {
 		t.Errorf("%d bytes became %d, or are not found", len(name), len(e.words))
+	}
+}
+
+func TestAFollowerRanksAsANewCatalogDoes(t *testing.T) {
+	s, random := dhttest.SQLite(t, t.TempDir()).Open(t), rand.New(rand.NewPCG(1, 2))
+	follower, err := Open(t.Context(), s)
+	for step := range 150 {
+		dhttest.Must(t, err)
+		switch link := (magnet.Link{Hash: dhttest.Hash(random.IntN(12)), Name: strconv.Itoa(random.IntN(2))}); random.IntN(4) {
+		case 0:
+			_, err = s.Remove(t.Context(), link)
+		case 1:
+			_, _, err = s.Put(t.Context(), time.Unix(int64(step/9), 0), link)
+		default:
+			err = s.Record(t.Context(), []store.Crawl{{Hash: link.Hash, Peers: make([]store.Peer, random.IntN(3)), Time: time.Unix(9, 0)}})
+		}
+		if step%3 == 0 {
+			fresh, err := Open(t.Context(), s)
+			dhttest.Must(t, errors.Join(err, follower.Refresh(t.Context())))
+			for order, search := range []string{Top: "", Latest: "1"} {
+				got, _ := follower.View().List(Order(order), search, 0, 99)
+				if want, _ := fresh.View().List(Order(order), search, 0, 99); !slices.Equal(got, want) {
+					t.Fatalf("step %d: got %v, want %v", step, got, want)
+				}
+			}
+		}
 	}
 }
