@@ -73,7 +73,7 @@ func OpenFile(ctx context.Context, path string, id content.ID, replace bool) (*F
 
 // existing returns the tree of the file at the final path, if it is the right one.
 func (f *File) existing(ctx context.Context) (*content.Tree, error) {
-	if info, err := os.Stat(f.path); err != nil || !info.Mode().IsRegular() {
+	if info, err := os.Stat(f.path); err != nil || !info.Mode().IsRegular() || content.FileBlocks(info.Size()) > content.MaxFileBlocks {
 		return nil, CheckFree(f.path, f.replace)
 	}
 	file, err := os.Open(f.path)

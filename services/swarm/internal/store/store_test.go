@@ -168,3 +168,21 @@ func TestTheFileOfAnotherRunIsNotReplaced(t *testing.T) {
 		t.Errorf("it holds %q (%v)", kept, err)
 	}
 }
+
+func FuzzSlots(f *testing.F) {
+	sample, err := os.ReadFile("testdata/ring")
+	ring, ringErr := ScratchRing()
+	if err := errors.Join(err, ringErr); err != nil {
+		f.Fatal(err)
+	}
+	defer ring.Close()
+	f.Add(sample)
+	f.Fuzz(func(t *testing.T, stored []byte) {
+		_, err := ring.slots.WriteAt(stored, 0)
+		must(t, errors.Join(err, ring.slots.Truncate(int64(len(stored)))))
+		var b swarmmsg.Block
+		if ring.slots.read(0, &b) == nil && (!bytes.Contains(stored, b.Data) || !bytes.Contains(stored, b.Proof)) {
+			t.Errorf("read %+v", b)
+		}
+	})
+}
