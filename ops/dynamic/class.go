@@ -68,7 +68,7 @@ type catalog struct {
 
 // lookup returns the class or file-level enum of that name, or nil.
 func (cat *catalog) lookup(name string) *class {
-	if c := cat.classes[name]; c != nil {
+	if c := cat.classes[name]; c != nil || cat.schema == nil {
 		return c
 	}
 	if decl := cat.schema.Class(name); decl != nil {
@@ -80,13 +80,18 @@ func (cat *catalog) lookup(name string) *class {
 	return nil
 }
 
+func newClass(name string, t idl.Type) *class {
+	c := &class{name: name, decl: t.Class, byKey: map[string]int{}, jsonHead: `{"$key":`}
+	if c.self = (&valueType{Type: t, class: c}); name != "" {
+		c.jsonHead = string(AppendString([]byte(`{"$type":`), name)) + `,"$key":`
+	}
+	return c
+}
+
 // add lists a class before its fields are laid out, since they may lead back to it.
 func (cat *catalog) add(name string, t idl.Type) *class {
-	c := &class{name: name, decl: t.Class, byKey: map[string]int{}}
-	c.self = &valueType{Type: t, class: c}
-	c.jsonHead = string(AppendString([]byte(`{"$type":`), name)) + `,"$key":`
-	cat.classes[name] = c
-	return c
+	cat.classes[name] = newClass(name, t)
+	return cat.classes[name]
 }
 
 func wireName(decl *idl.Class) string { return cmp.Or(decl.WireName, decl.FullName) }
@@ -131,8 +136,12 @@ func (c *class) addField(owner string, decl *idl.Field, t *valueType) {
 	if _, shadows := c.byKey[f.key]; shadows {
 		f.key = owner + "." + f.key
 	}
-	f.jsonKey = string(AppendString([]byte{','}, f.key)) + ":"
 	f.limited = f.Range != nil || f.MaxStrLen > 0 || t.Bound > 0 || t.Kind == idl.ClassEnum
+	c.list(f)
+}
+
+func (c *class) list(f *field) {
+	f.jsonKey = string(AppendString([]byte{','}, f.key)) + ":"
 	c.byKey[f.key] = len(c.fields)
 	c.fields = append(c.fields, f)
 }

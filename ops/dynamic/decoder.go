@@ -26,8 +26,9 @@ const (
 // was made from.
 type Decoder struct {
 	catalog
-	sent map[string]*sentType // by type string
-	last *sentType
+	sent    map[string]*sentType // by type string
+	last    *sentType
+	untyped *untyped // made when first needed
 
 	// The state of one call.
 	in        []byte // what is left to read
@@ -40,7 +41,7 @@ type Decoder struct {
 	bytes     arena[byte]
 }
 
-// NewDecoder returns a Decoder for the classes of a schema.
+// NewDecoder returns a Decoder for the classes of a schema, which may be nil.
 func NewDecoder(schema *idl.Schema) *Decoder {
 	return &Decoder{catalog: catalog{schema: schema, classes: map[string]*class{}}, sent: map[string]*sentType{}}
 }
@@ -62,15 +63,6 @@ func (d *Decoder) Decode(raw *codec.Raw) (v Value, err error) {
 		return Value{}, inField(sent.class.name, err)
 	}
 	return v, nil
-}
-
-// AppendJSON is Decode followed by Value.AppendJSON. After an error it returns b as it was.
-func (d *Decoder) AppendJSON(b []byte, raw *codec.Raw) ([]byte, error) {
-	v, err := d.Decode(raw)
-	if err != nil {
-		return b, err
-	}
-	return v.appendJSON(b), nil
 }
 
 func (d *Decoder) start(in []byte) {
@@ -202,6 +194,8 @@ type sentType struct {
 	listed int
 	class  *class // the most derived that is known
 	odd    []byte // the text, if an encoder of that class would write another
+	first  string // the most derived, known or not
+	err    error  // why there is no class
 }
 
 func isTagged[S string | []byte](typeString S) bool {
@@ -218,10 +212,10 @@ func usual(typeString []byte, names string) bool {
 
 func (d *Decoder) resolve(typeString string) (*sentType, error) {
 	if d.last != nil && d.last.text == typeString {
-		return d.last, nil
+		return d.last, d.last.err
 	}
 	if d.last = d.sent[typeString]; d.last != nil {
-		return d.last, nil
+		return d.last, d.last.err
 	}
 	sent, err := d.parseTypeString(typeString)
 	if err != nil {
@@ -231,7 +225,7 @@ func (d *Decoder) resolve(typeString string) (*sentType, error) {
 		clear(d.sent)
 	}
 	d.sent[typeString], d.last = sent, sent
-	return sent, nil
+	return sent, sent.err
 }
 
 func (d *Decoder) parseTypeString(text string) (*sentType, error) {
@@ -243,18 +237,18 @@ func (d *Decoder) parseTypeString(text string) (*sentType, error) {
 		return nil, errors.New("the type string is empty")
 	}
 	sent := &sentType{text: text, names: strings.Join(list, " ") + " ", tagged: isTagged(text), listed: len(list)}
-	err := unknownClass(list[0])
+	sent.first, sent.err = list[0], unknownClass(list[0])
 	for _, name := range list {
 		switch c := d.lookup(name); {
 		case c == nil || c.listed == 0:
 		case strings.HasSuffix(" "+sent.names, " "+c.names):
-			if sent.class = c; !usual([]byte(text), c.names) {
+			if sent.class, sent.err = c, nil; !usual([]byte(text), c.names) {
 				sent.odd = []byte(text)
 			}
 			return sent, nil
 		default:
-			err = mismatch("the sender's classes are %.200q, but here they are %q", sent.names, c.names)
+			sent.err = mismatch("the sender's classes are %.200q, but here they are %q", sent.names, c.names)
 		}
 	}
-	return nil, err
+	return sent, nil
 }

@@ -27,6 +27,51 @@ func Example() {
 	// Output: 1.5 {"$type":"geo.Point","$key":"","x":1.5,"y":0}
 }
 
+func TestNumbersAsOtherProgramsWriteThem(t *testing.T) {
+	dec := dynamic.NewDecoder(kitSchema(t))
+	v, err := dec.ParseJSON("kit.Scalars", []byte(`{"small": "-1e2", "medium": "7", "large": 9007199254740993.0, "single": "-Infinity", "precise": "0.25"}`))
+	must(t, err)
+	if want := `"small":-100,"medium":7,"large":9007199254740993,"single":"-Inf","precise":0.25`; !strings.Contains(v.String(), want) {
+		t.Errorf("got %s", v)
+	}
+}
+
+func TestInspectNeedsNoSchemaForMessagePack(t *testing.T) {
+	dec, typed := dynamic.NewDecoder(nil), dynamic.NewDecoder(kitSchema(t))
+	packed := codec.EncoderOptions{Format: codec.MessagePack}
+	for _, object := range []codec.Object{
+		&kit.Scalars{Base: codec.Base{Key: "k"}, Flag: true, Large: -5, Single: 0.1, Precise: 0.1, Text: "å"},
+		&kit.Circle{Radius: 2}, &kit.Blob{Body: []byte{1, 200}},
+	} {
+		raw := generated(t, packed, object)
+		want, err := typed.Decode(raw)
+		must(t, err)
+		got, err := dec.Inspect(raw)
+		if must(t, err); got.String() != want.String() {
+			t.Errorf("got %s, want %s", got, want)
+		}
+		if dynamic.NewEncoder(packed).Encode(new(codec.Raw), got) == nil {
+			t.Error("a value with no types was encoded")
+		}
+	}
+	raw := generated(t, packed, &kit.Drawing{Layers: []kit.AnyShape{&kit.Circle{Radius: 2}}})
+	v, err := dec.Inspect(raw)
+	must(t, err)
+	if layer, _ := v.Get("layers[0]"); layer.Class() != "kit.Circle" || !strings.Contains(layer.String(), `"radius":2`) {
+		t.Errorf("got %s", v)
+	}
+	for _, data := range []string{"", "\x01", "\x80\x00", "\x81\x01\x01", "\x82\xa1a\x01\xa1a\x02", "\x81\xa1a" + strings.Repeat("\x91", 1000) + "\x00"} {
+		if raw.Data = []byte(data); !fails(dec.Inspect(raw)) {
+			t.Errorf("%.20q was read", data)
+		}
+	}
+	if _, err := dec.Inspect(generated(t, codec.EncoderOptions{}, &kit.Blob{})); !errors.Is(err, codec.ErrUnknownClass) {
+		t.Errorf("OPS binary: %v", err)
+	}
+}
+
+func fails(_ dynamic.Value, err error) bool { return err != nil }
+
 func TestBadJSONNamesTheField(t *testing.T) {
 	dec := dynamic.NewDecoder(kitSchema(t))
 	for _, c := range [][3]string{
@@ -34,7 +79,13 @@ func TestBadJSONNamesTheField(t *testing.T) {
 		{"kit.Scalars", `{"large": 9223372036854775808}`, "large: "},
 		{"kit.Scalars", `{"large": 4503599627370497.5}`, "large: "},
 		{"kit.Scalars", `{"medium": 1.5}`, "medium: "},
-		{"kit.Scalars", `{"medium": "1"}`, "medium: "},
+		{"kit.Scalars", `{"medium": "1 m"}`, "medium: "},
+		{"kit.Scalars", `{"medium": "010"}`, "medium: "},
+		{"kit.Scalars", `{"precise": "1,5"}`, "precise: "},
+		{"kit.Scalars", `{"precise": null}`, "left out"},
+		{"kit.Scalars", `{"medium": 1}, "small": 2}`, "a } too many"},
+		{"kit.Scalars", `{'medium': 1}`, "double quotes"},
+		{"kit.Scalars", "{// one\n}", "comment"},
 		{"kit.Scalars", `{"single": 1e39}`, "fits a float"},
 		{"kit.Scalars", `{"flag": 1}`, "true or false"},
 		{"kit.Scalars", `{"text": null}`, "expected a string"},
@@ -42,7 +93,7 @@ func TestBadJSONNamesTheField(t *testing.T) {
 		{"kit.Scalars", "{\"text\": \"\xe5\"}", "not UTF-8"},
 		{"kit.Scalars", `{"txet": ""}`, "did you mean text?"},
 		{"kit.Scalars", `{"flag": true, "flag": false}`, "flag: it is given twice"},
-		{"kit.Scalars", `{"flag": true,}`, "not JSON, at byte 15"},
+		{"kit.Scalars", `{"flag": true,}`, "not JSON, at byte 15: take away the comma"},
 		{"kit.Scalars", `{"single": -Infinity}`, "in quotes"},
 		{"kit.Scalars", ``, "not JSON"},
 		{"kit.Scalars", `5`, "expected an object"},
@@ -168,7 +219,7 @@ func TestSteadyDecodingDoesNotAllocate(t *testing.T) {
 	dec, out := dynamic.NewDecoder(kitSchema(t)), make([]byte, 0, 4096)
 	for _, format := range []codec.Format{codec.OPS, codec.MessagePack} {
 		for _, raw := range []*codec.Raw{typical(t, format), generated(t, codec.EncoderOptions{Format: format}, kit.NewDrawing())} {
-			if n := testing.AllocsPerRun(100, func() { _, _ = dec.AppendJSON(out, raw) }); n > 0 {
+			if n := testing.AllocsPerRun(100, func() { _, _ = appendJSON(dec, out, raw) }); n > 0 {
 				t.Errorf("%s in %s: %v allocations", raw.TypeString, format, n)
 			}
 		}
@@ -179,11 +230,11 @@ func BenchmarkJSON(b *testing.B) {
 	dec := dynamic.NewDecoder(kitSchema(b))
 	for _, format := range []codec.Format{codec.OPS, codec.MessagePack} {
 		raw, enc := typical(b, format), dynamic.NewEncoder(codec.EncoderOptions{Format: format})
-		text, err := dec.AppendJSON(nil, raw)
+		text, err := appendJSON(dec, nil, raw)
 		must(b, err)
 		b.Run("from "+format.String(), func(b *testing.B) {
 			for b.Loop() {
-				text, _ = dec.AppendJSON(text[:0], raw)
+				text, _ = appendJSON(dec, text[:0], raw)
 			}
 		})
 		b.Run("to "+format.String(), func(b *testing.B) {

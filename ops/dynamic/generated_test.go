@@ -55,7 +55,7 @@ func TestMissingFieldsEqualNewObjects(t *testing.T) {
 // agree holds that both readers take a sample or both refuse it, and that its JSON is sound.
 func agree(t *testing.T, dec *dynamic.Decoder, raw *codec.Raw) {
 	obj, wantErr := decodeGenerated(raw)
-	text, err := dec.AppendJSON(nil, raw)
+	text, err := appendJSON(dec, nil, raw)
 	if _, unknown := obj.(*codec.Raw); !unknown && (err == nil) != (wantErr == nil) {
 		t.Fatalf("%q %q: got error %v, and generated code %v", raw.Header, raw.Data, err, wantErr)
 	}
@@ -88,13 +88,16 @@ func FuzzDecode(f *testing.F) {
 		raw := generated(f, everyEncoding()[seed%4], newFiller(seed).object(reflect.TypeFor[codec.Object](), 0))
 		f.Add(raw.Format == codec.MessagePack, raw.TypeString, raw.Stamp, raw.Data)
 	}
-	dec := dynamic.NewDecoder(kitSchema(f))
+	dec, untyped := dynamic.NewDecoder(kitSchema(f)), dynamic.NewDecoder(nil)
 	f.Fuzz(func(t *testing.T, packed bool, typeString, stamp string, data []byte) {
 		raw := &codec.Raw{Format: codec.Format(codec.BoolByte(packed)), Header: codec.Header{TypeString: typeString, Stamp: stamp}, Data: data}
 		if text, err := dynamic.AppendPackedJSON(nil, data); err == nil && !json.Valid(text) {
 			t.Fatalf("with no schema: %q", text)
 		}
-		if text, err := dec.AppendJSON(nil, raw); err == nil {
+		if v, err := untyped.Inspect(raw); err == nil && !json.Valid(v.AppendJSON(nil)) {
+			t.Fatalf("inspected: %s", v)
+		}
+		if text, err := appendJSON(dec, nil, raw); err == nil {
 			if _, err := dec.ParseJSON("OPSObject", text); err != nil {
 				t.Fatalf("%s: %v", text, err)
 			}
@@ -117,7 +120,7 @@ func survives(t *testing.T, dec *dynamic.Decoder, text []byte) {
 func FuzzParseJSON(f *testing.F) {
 	dec := dynamic.NewDecoder(kitSchema(f))
 	for seed := range uint64(60) {
-		text, err := dec.AppendJSON(nil, generated(f, codec.EncoderOptions{}, newFiller(seed).object(reflect.TypeFor[codec.Object](), 0)))
+		text, err := appendJSON(dec, nil, generated(f, codec.EncoderOptions{}, newFiller(seed).object(reflect.TypeFor[codec.Object](), 0)))
 		must(f, err)
 		f.Add(text)
 	}

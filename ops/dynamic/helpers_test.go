@@ -39,6 +39,11 @@ func parseIDL(tb testing.TB, declarations ...string) *idl.Schema {
 	return schema
 }
 
+func appendJSON(dec *dynamic.Decoder, b []byte, raw *codec.Raw) ([]byte, error) {
+	v, err := dec.Decode(raw)
+	return v.AppendJSON(b), err
+}
+
 // generated encodes with generated code.
 func generated(tb testing.TB, opts codec.EncoderOptions, obj codec.Object) *codec.Raw {
 	tb.Helper()

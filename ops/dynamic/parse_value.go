@@ -101,12 +101,27 @@ func (t *valueType) parseScalar(text []byte) (uint64, error) {
 	return 0, expected("true or false", text)
 }
 
+// unquoteNumber takes the quotes off a JSON number, which is how JavaScript keeps
+// all the digits of a long. It returns anything else as it is.
+func unquoteNumber(text []byte) []byte {
+	if text[0] != '"' || len(text) == len(`""`) {
+		return text
+	}
+	if inner := text[1 : len(text)-1]; (inner[0] == '-' || '0' <= inner[0] && inner[0] <= '9') && json.Valid(inner) {
+		return inner
+	}
+	return text
+}
+
 func (t *valueType) parseInteger(text []byte) (bits uint64, err error) {
-	exact := false
-	if n, err := strconv.ParseInt(string(text), 10, 64); err == nil {
+	exact, number := false, unquoteNumber(text)
+	if whole, fraction, _ := bytes.Cut(number, []byte(".")); len(bytes.TrimLeft(fraction, "0")) == 0 {
+		number = whole
+	}
+	if n, err := strconv.ParseInt(string(number), 10, 64); err == nil {
 		bits, exact = t.fromInt(n)
-	} else if v, err := strconv.ParseFloat(string(text), 64); err == nil && len(text) <= maxExactNumber && math.Abs(v) < 1<<53 {
-		bits, exact = t.fromFloat(v) // such as 5.0 or 1e3
+	} else if v, err := strconv.ParseFloat(string(number), 64); err == nil && len(number) <= maxExactNumber && math.Abs(v) < 1<<53 {
+		bits, exact = t.fromFloat(v) // such as 1e3
 	}
 	if !exact {
 		lowest, highest := t.span()
@@ -122,10 +137,10 @@ func (t *valueType) parseFloat(text []byte) (uint64, error) {
 			return nan32, nil
 		}
 		return nan64, nil
-	case `"+Inf"`, `"-Inf"`, `"-0"`:
+	case `"+Inf"`, `"-Inf"`, `"Infinity"`, `"-Infinity"`:
 		text = text[1 : len(text)-1]
 	}
-	v, err := strconv.ParseFloat(string(text), 8*t.size)
+	v, err := strconv.ParseFloat(string(unquoteNumber(text)), 8*t.size)
 	if err != nil {
 		return 0, expected("a number that fits a "+t.Kind.String(), text)
 	}

@@ -1,7 +1,6 @@
 package dynamic
 
 import (
-	"errors"
 	"fmt"
 	"math"
 	"strconv"
@@ -42,7 +41,7 @@ func appendPacked(b, in []byte, depth int) (out, rest []byte, err error) {
 		if t.kind == tokenMap {
 			var name token
 			if in, err = name.read(in); err != nil || !name.isText() || !utf8.Valid(name.text) {
-				return nil, nil, errors.New("a name in a map is not text")
+				return nil, nil, errNameNotText
 			}
 			b = append(AppendString(b, name.text), ':')
 		}

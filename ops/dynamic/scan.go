@@ -2,10 +2,12 @@ package dynamic
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"iter"
+	"slices"
 	"unicode/utf8"
 )
 
@@ -15,8 +17,8 @@ func checkSyntax(text []byte) error {
 	if !json.Valid(text) {
 		err := json.Unmarshal(text, new(json.RawMessage))
 		if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
-			if at := text[max(syntax.Offset-1, 0):]; bytes.HasPrefix(at, []byte("NaN")) || bytes.HasPrefix(at, []byte("Inf")) {
-				err = errors.New(`write such a number in quotes, as "NaN", "+Inf" or "-Inf"`)
+			if at := max(syntax.Offset-1, 0); len(text) > 0 {
+				err = cmp.Or(commonSlip(bytes.TrimRight(text[:at], " \t\r\n"), text[at:]), err)
 			}
 			return fmt.Errorf("not JSON, at byte %d: %w", syntax.Offset, err)
 		}
@@ -24,6 +26,26 @@ func checkSyntax(text []byte) error {
 	}
 	if !utf8.Valid(text) {
 		return errors.New(`the text is not UTF-8; save it as such, or give other bytes as {"$hex": "..."}`)
+	}
+	return nil
+}
+
+// commonSlip names what people often write where JSON breaks off, or returns nil.
+func commonSlip(before, after []byte) error {
+	starts := func(prefixes ...string) bool {
+		return slices.ContainsFunc(prefixes, func(p string) bool { return bytes.HasPrefix(after, []byte(p)) })
+	}
+	switch {
+	case bytes.HasSuffix(before, []byte("}")) && json.Valid(before):
+		return errors.New("more follows the end of the object; is there a } too many?")
+	case starts("NaN", "Inf"):
+		return errors.New(`write such a number in quotes, as "NaN", "+Inf" or "-Inf"`)
+	case starts("}", "]") && bytes.HasSuffix(before, []byte(",")):
+		return fmt.Errorf("take away the comma before %c", after[0])
+	case starts("//", "/*", "#"):
+		return errors.New("an object cannot hold a comment")
+	case starts("'", "“", "”"):
+		return errors.New(`names and strings take plain double quotes, as in {"name": "text"}`)
 	}
 	return nil
 }
@@ -102,6 +124,9 @@ func unquote(quoted []byte) ([]byte, error) {
 // expected is the error for a value of the wrong kind.
 func expected(want string, found []byte) error {
 	const shown = 40
+	if string(found) == "null" {
+		return invalid("expected %s, but found null; a field that is left out gets its initial value", want)
+	}
 	if utf8.RuneCount(found) > shown {
 		return invalid("expected %s, but found %.*s…", want, shown, found)
 	}
