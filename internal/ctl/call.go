@@ -91,9 +91,9 @@ func (c *call) checkBase(t *config.Topic, base *idl.Class) error {
 }
 
 func (c *call) readRequest(input io.Reader, id string) error {
-	records := newRecordReader(input)
+	records := newRecordReader(input, recordLimit(c.topic))
 	if !records.Scan() {
-		return errors.Join(errors.New("there is no request; give a JSON object, such as {}"), records.Err())
+		return records.Err()
 	}
 	v, err := c.parse(records.Bytes())
 	if err == nil {
@@ -106,7 +106,7 @@ func (c *call) readRequest(input io.Reader, id string) error {
 	if err != nil {
 		return fmt.Errorf("%s: %w", records.where(), err)
 	}
-	return nil
+	return records.Err()
 }
 
 func (c *call) exchange(cmd *cobra.Command, p *ops.Participant, replies *config.Topic, id string) error {

@@ -27,7 +27,7 @@ type printer struct {
 
 	cmd        *cobra.Command
 	dec        *dynamic.Decoder
-	typed      []bool // by topic: the IDL has its class
+	typed      []bool // by topic: its fields can be read
 	out        []byte
 	failed     int
 	complaints map[string]bool
@@ -36,31 +36,33 @@ type printer struct {
 // A view is as much of a sample's data as could be made out.
 type view struct {
 	value dynamic.Value
-	plain []byte // JSON of MessagePack that has no IDL
 	err   error
 }
 
 func (p *printer) prepare(cmd *cobra.Command, schema *idl.Schema, topics []*ctlenv.Watched) error {
 	p.cmd, p.typed, p.complaints = cmd, make([]bool, len(topics)), map[string]bool{}
-	if schema == nil {
-		if len(p.fields) > 0 {
-			return errors.New("--field needs the types: give --idl")
-		}
-		if slices.ContainsFunc(topics, func(t *ctlenv.Watched) bool { return ctlenv.Format(t.Topic) == codec.OPS }) {
-			ctlenv.Notef(cmd, "give --idl to see the fields")
-		}
-		return nil
-	}
 	p.dec = dynamic.NewDecoder(schema)
+	untyped := false // some samples name their own fields
 	for i, t := range topics {
-		err := ctlenv.CheckType(schema, t.Topic)
-		if p.typed[i] = err == nil; err != nil {
-			ctlenv.Notef(cmd, "%v", err)
+		known := false
+		if schema != nil {
+			err := ctlenv.CheckType(schema, t.Topic)
+			if known = err == nil; !known {
+				ctlenv.Notef(cmd, "%v", err)
+			}
 		}
+		packed := ctlenv.Format(t.Topic) == codec.MessagePack
+		p.typed[i], untyped = known || packed, untyped || packed && !known
 	}
-	for _, path := range p.fields {
-		if err := checkPath(schema, topics, path); err != nil {
-			return fmt.Errorf("--field %s: %w", path, err)
+	if schema == nil && !untyped && len(p.fields) > 0 {
+		return errors.New("--field needs the types: give --idl")
+	}
+	if schema == nil && slices.Contains(p.typed, false) {
+		ctlenv.Notef(cmd, "give --idl to see the fields")
+	}
+	for i := 0; i < len(p.fields) && !untyped; i++ {
+		if err := checkPath(schema, topics, p.fields[i]); err != nil {
+			return fmt.Errorf("--field %s: %w", p.fields[i], err)
 		}
 	}
 	return nil
@@ -86,9 +88,7 @@ func (p *printer) print(t *ctlenv.Watched, batch []ctlenv.Sample) error {
 
 func (p *printer) look(t *ctlenv.Watched, raw *codec.Raw) (v view) {
 	if p.typed[t.Index] {
-		v.value, v.err = p.dec.Decode(raw)
-	} else if raw.Format == codec.MessagePack {
-		v.plain, v.err = dynamic.AppendPackedJSON(nil, raw.Data)
+		v.value, v.err = p.dec.Inspect(raw)
 	}
 	if v.err == nil {
 		return v
@@ -107,8 +107,6 @@ func (p *printer) appendJSON(b []byte, topic string, s *ctlenv.Sample, v *view) 
 	b = dynamic.AppendString(append(b, `,"publisherName":`...), s.Publisher)
 	b = dynamic.AppendString(append(b, `,"topicName":`...), topic)
 	switch {
-	case v.plain != nil:
-		b = append(append(b, `,"data":`...), v.plain...)
 	case v.value.Class() == "":
 		b = dynamic.AppendString(append(b, `,"type":`...), ctlenv.ClassOf(s.Data.TypeString))
 		b = dynamic.AppendString(append(b, `,"key":`...), s.Data.Key)

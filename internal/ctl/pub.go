@@ -1,6 +1,7 @@
 package ctl
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -110,7 +111,7 @@ func (p *pub) gather(cmd *cobra.Command) error {
 
 func (p *pub) sendAll(cmd *cobra.Command, input io.Reader) error {
 	ctx := cmd.Context()
-	records := newRecordReader(input)
+	records := newRecordReader(input, recordLimit(p.topic))
 	for records.Scan() && ctx.Err() == nil {
 		refusal := records.stray()
 		if refusal == nil {
@@ -127,8 +128,8 @@ func (p *pub) sendAll(cmd *cobra.Command, input io.Reader) error {
 			ctlenv.Notef(cmd, "%s: %v", records.where(), refusal)
 		}
 	}
-	if err := records.Err(); err != nil {
-		return fmt.Errorf("after %s: %w", records.where(), err)
+	if err := cmp.Or(ctx.Err(), records.Err()); err != nil {
+		return fmt.Errorf("%w (sent %s)", err, cli.Count(p.sent, "sample"))
 	}
 	return nil
 }

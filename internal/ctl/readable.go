@@ -1,7 +1,9 @@
 package ctl
 
 import (
+	"cmp"
 	"fmt"
+	"strings"
 	"unicode/utf8"
 
 	"github.com/opscast/opscast/idl"
@@ -15,7 +17,6 @@ const (
 	shownScalars = 10
 	shownObjects = 4
 	shownBytes   = 200 // of a string
-	shownPlain   = 1000
 	// An object of scalars stays on one line if it takes no more than this.
 	inlineWidth = 72
 )
@@ -47,9 +48,6 @@ func (p *printer) appendBody(b []byte, v *view) []byte {
 	switch {
 	case v.err != nil:
 		return append(append(b, "\n  cannot be decoded: "...), cli.Safe(v.err.Error())...)
-	case v.plain != nil:
-		shown, note := p.shorten(string(v.plain), shownPlain)
-		return fmt.Appendf(b, "\n  %s%s", shown, note)
 	case v.value.Class() == "":
 		return b
 	}
@@ -69,7 +67,7 @@ func (p *printer) appendBody(b []byte, v *view) []byte {
 
 func (p *printer) appendFields(b []byte, object dynamic.Value, indent string) []byte {
 	for name, field := range object.Fields() {
-		b = p.appendValue(fmt.Appendf(b, "\n%s%s:", indent, name), field, indent+"  ")
+		b = p.appendValue(fmt.Appendf(b, "\n%s%s:", indent, cli.Safe(name)), field, indent+"  ")
 	}
 	return b
 }
@@ -91,7 +89,8 @@ func (p *printer) appendValue(b []byte, v dynamic.Value, indent string) []byte {
 		}
 		return b
 	}
-	if b = append(append(b, ' '), v.Type().Class.Name...); v.Key() != "" {
+	class := v.Class()
+	if b = append(append(b, ' '), cli.Safe(cmp.Or(class[strings.LastIndex(class, ".")+1:], "map"))...); v.Key() != "" {
 		b = fmt.Appendf(b, " key %q", v.Key())
 	}
 	if line, ok := p.inline(v); ok {
@@ -109,7 +108,7 @@ func (p *printer) inline(object dynamic.Value) (line []byte, ok bool) {
 		if len(line) > 0 {
 			line = append(line, ", "...)
 		}
-		if line = p.appendSimple(fmt.Appendf(line, "%s: ", name), field); len(line) > inlineWidth {
+		if line = p.appendSimple(fmt.Appendf(line, "%s: ", cli.Safe(name)), field); len(line) > inlineWidth {
 			return nil, false
 		}
 	}

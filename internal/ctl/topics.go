@@ -73,9 +73,7 @@ announce. Topics that a peer has and the configuration lacks are listed too.`,
 			} else if s.listen > 0 {
 				ctlenv.Notef(cmd, "the metaDataMcPort of domain %s is 0, so nobody says which topics they use", d.ID)
 			}
-			rows := slices.DeleteFunc(topicRows(d, peers, asked), func(r *topicRow) bool {
-				return len(patterns) > 0 && !slices.ContainsFunc(patterns, func(p string) bool { return ctlenv.Match(p, r.Name) })
-			})
+			rows := fitting(topicRows(d, peers, asked), patterns)
 			if _, err := ctlenv.Choose(d, patterns); len(rows) == 0 && err != nil {
 				return err
 			}
@@ -87,6 +85,16 @@ announce. Topics that a peer has and the configuration lacks are listed too.`,
 	}
 	s.addFlags(cmd)
 	return cmd
+}
+
+func fitting(rows []*topicRow, patterns []string) []*topicRow {
+	var matchers []func(string) bool
+	for _, pattern := range patterns {
+		matchers = append(matchers, ctlenv.Matcher(pattern))
+	}
+	return slices.DeleteFunc(rows, func(r *topicRow) bool {
+		return len(matchers) > 0 && !slices.ContainsFunc(matchers, func(fits func(string) bool) bool { return fits(r.Name) })
+	})
 }
 
 func topicRows(d *config.Domain, peers []ops.Peer, asked bool) []*topicRow {

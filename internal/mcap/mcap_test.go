@@ -6,6 +6,7 @@ import (
 	"errors"
 	"math"
 	"math/rand/v2"
+	"os"
 	"reflect"
 	"slices"
 	"testing"
@@ -137,6 +138,50 @@ func TestChannelLimit(t *testing.T) {
 	}
 	if !errors.Is(err, ErrFull) || added != math.MaxUint16 {
 		t.Errorf("after %d channels: %v", added, err)
+	}
+}
+
+func TestALargeIndexStaysOutOfMemory(t *testing.T) {
+	const channels, chunks = 1000, 250
+	var file bytes.Buffer
+	w, err := NewWriter(&file, "", "")
+	w.TempDir, w.Uncompressed = t.TempDir(), true
+	for range channels + 1 {
+		_, _ = w.AddChannel(Channel{})
+	}
+	for i := range channels * chunks {
+		if err = cmp.Or(err, w.Write(Message{Channel: uint16(1 + i%channels), Time: uint64(i)})); i%channels == 0 {
+			err = cmp.Or(err, w.Flush())
+		}
+	}
+	if len(w.chunkIndex.tail) > spoolMemory || w.chunkIndex.stored < 2*spoolMemory {
+		t.Errorf("%d bytes are in memory, and %d are not", len(w.chunkIndex.tail), w.chunkIndex.stored)
+	}
+	if err = cmp.Or(err, w.Close()); err != nil {
+		t.Fatal(err)
+	}
+	r, got, err := readAll(file.Bytes(), 123_456, 123_457)
+	if left, _ := os.ReadDir(w.TempDir); err != nil || !r.Indexed || len(r.chunks) != chunks+1 || len(got) != 2 || len(left) > 0 {
+		t.Errorf("%v; %d chunks, %v; left %v", err, len(r.chunks), got, left)
+	}
+}
+
+func TestChunksOfOtherChannelsStayClosed(t *testing.T) {
+	var file bytes.Buffer
+	w, err := NewWriter(&file, "", "")
+	for range 3 {
+		id, _ := w.AddChannel(Channel{})
+		err = cmp.Or(err, w.Write(Message{Channel: id, Time: 1}), w.Flush())
+	}
+	unindexed := file.Len()
+	if err = cmp.Or(err, w.Close()); err != nil {
+		t.Fatal(err)
+	}
+	for _, size := range []int{unindexed, file.Len()} {
+		r, _, _ := readAll(file.Bytes()[:size], 0, 0)
+		if got := slices.Collect(r.Messages(0, 1, 2)); len(got) != 1 || got[0].Channel != 2 {
+			t.Errorf("got %v", got)
+		}
 	}
 }
 

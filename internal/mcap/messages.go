@@ -61,12 +61,18 @@ func (r *Reader) load(ref *chunkRef, c *cursor) (err error) {
 
 // Messages yields the messages with times from start to end inclusive, by time
 // and otherwise in the order of the file. Each one's data is good until the next.
-// Chunks that cannot be read are passed over, and added to Damage.
-func (r *Reader) Messages(start, end uint64) iter.Seq[Message] {
+// Chunks that cannot be read are passed over, and added to Damage. Naming the
+// channels of interest saves opening chunks, though others' messages still come.
+func (r *Reader) Messages(start, end uint64, channels ...uint16) iter.Seq[Message] {
+	var wanted channelMask
+	for _, id := range channels {
+		wanted.add(id)
+	}
+	wanted = cmp.Or(wanted, allChannels)
 	return func(yield func(Message) bool) {
 		m := merge{r: r}
 		for _, c := range r.chunks {
-			if c.end >= start && c.start <= end && !c.damaged {
+			if c.end >= start && c.start <= end && c.channels&wanted != 0 && !c.damaged {
 				m.waiting = append(m.waiting, c)
 			}
 		}

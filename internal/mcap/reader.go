@@ -1,6 +1,8 @@
 package mcap
 
 import (
+	"bufio"
+	"cmp"
 	"errors"
 	"fmt"
 	"hash/crc32"
@@ -59,8 +61,16 @@ type Reader struct {
 type chunkRef struct {
 	span
 	offset, length int64
+	channels       channelMask
 	damaged        bool
 }
+
+// A channelMask has a bit for each of some channels, which others share.
+type channelMask uint64
+
+const allChannels = ^channelMask(0)
+
+func (m *channelMask) add(id uint16) { *m |= 1 << (id % 64) }
 
 // Open reads what a file says about itself.
 func Open(in io.ReaderAt, size int64) (*Reader, error) {
@@ -118,23 +128,51 @@ func (r *Reader) readSummary() error {
 	if op != opFooter || string(p.b) != magic || start == 0 || crc == 0 {
 		return errMalformed
 	}
-	if b, err = r.read(start, r.size-int64(len(magic))-4-start); err != nil {
-		return err
-	}
-	if len(b) < footerSize-4 || crc32.ChecksumIEEE(b) != crc {
+	end := r.size - tail
+	if start < 0 || start > end {
 		return errMalformed
 	}
-	return r.parseSummary(slices.Clone(b[:len(b)-(footerSize-4)]))
+	sum := crc32.NewIEEE()
+	if _, err := io.Copy(sum, io.NewSectionReader(r.in, start, end-start+footerSize-4)); err != nil {
+		return err
+	}
+	if sum.Sum32() != crc {
+		return errMalformed
+	}
+	return r.parseSummary(bufio.NewReaderSize(io.NewSectionReader(r.in, start, end-start), searchStep), end-start)
 }
 
-func (r *Reader) parseSummary(b []byte) error {
+// nextRecord reads one record, of at most the given size, into the memory of buf.
+func nextRecord(in io.Reader, most int64, buf []byte) ([]byte, error) {
+	buf = slices.Grow(buf[:0], prefixSize)[:prefixSize]
+	if _, err := io.ReadFull(in, buf); err != nil {
+		return nil, err
+	}
+	length := le.Uint64(buf[1:])
+	if length > uint64(min(most, maxRecordSize)-prefixSize) {
+		return nil, errMalformed
+	}
+	buf = slices.Grow(buf, int(length))[:prefixSize+length]
+	_, err := io.ReadFull(in, buf[prefixSize:])
+	return buf, err
+}
+
+// parseSummary takes a record at a time, since a summary can be far larger than what is kept of it.
+func (r *Reader) parseSummary(in io.Reader, size int64) (err error) {
 	counted, total := false, uint64(0)
-	for records := (parser{b: b}); len(records.b) > 0; {
-		op, p := records.record()
+	for b := []byte(nil); size > 0; size -= int64(len(b)) {
+		if b, err = nextRecord(in, size, b); err != nil {
+			return err
+		}
+		op, p := b[0], parser{b: b[prefixSize:]}
 		switch op {
 		case opChunkIndex:
 			c := &chunkRef{span: span{p.u64(), p.u64()}, offset: int64(p.u64()), length: int64(p.u64())}
-			if len(p.blob()) > 0 || c.end > 0 {
+			for offsets := p.blob(); len(offsets) >= 2+8; offsets = offsets[2+8:] {
+				c.channels.add(le.Uint16(offsets))
+			}
+			if c.channels != 0 || c.end > 0 {
+				c.channels = cmp.Or(c.channels, allChannels)
 				r.chunks = append(r.chunks, c)
 			}
 		case opStatistics:
@@ -154,7 +192,7 @@ func (r *Reader) parseSummary(b []byte) error {
 				return err
 			}
 		}
-		if p.bad || records.bad {
+		if p.bad {
 			return errMalformed
 		}
 	}

@@ -90,7 +90,9 @@ func (r *Reader) scanChunk(ref *chunkRef, c *cursor) error {
 		return err
 	}
 	for _, e := range c.entries {
-		r.Counts[c.message(e).Channel]++
+		id := c.message(e).Channel
+		r.Counts[id]++
+		ref.channels.add(id)
 	}
 	ref.span = span{c.entries[0].time, c.entries[len(c.entries)-1].time}
 	r.chunks = append(r.chunks, ref)

@@ -11,8 +11,13 @@ import (
 	"github.com/klauspost/compress/zstd"
 )
 
-// chunkSize is the size at which a chunk ends, and so what one damaged byte costs.
-const chunkSize = 1 << 20
+const (
+	// chunkSize is the size of the messages at which a chunk ends, and so what one
+	// damaged byte costs.
+	chunkSize = 1 << 20
+	// maxChunkNotes is how much a chunk may hold besides, of schemas and channels.
+	maxChunkNotes = 16 << 20
+)
 
 // ErrFull means that a file has used all its schema or channel ids.
 var ErrFull = errors.New("an MCAP file holds at most 65,535 channels, and as many schemas")
@@ -22,6 +27,8 @@ var ErrFull = errors.New("an MCAP file holds at most 65,535 channels, and as man
 type Writer struct {
 	// Uncompressed may change at any time, and applies from the open chunk on.
 	Uncompressed bool
+	// TempDir is where a large index waits for Close. Empty means the system's folder.
+	TempDir string
 
 	out    io.Writer
 	err    error
@@ -36,12 +43,14 @@ type Writer struct {
 
 	chunk     builder
 	chunkSpan span
+	chunkData int // how much of it is messages
 	inChunk   []*writerChannel
 	packed    []byte
 	indexes   builder
 
-	chunks, metadata          uint32
-	chunkIndex, metadataIndex builder
+	chunks, metadata uint32
+	chunkIndex       spool
+	metadataIndex    builder
 }
 
 type writerChannel struct {
@@ -112,6 +121,7 @@ func (w *Writer) Write(m Message) error {
 	c.index = c.index.u64(m.Time).u64(uint64(len(w.chunk)))
 	c.count++
 	w.messages++
+	w.chunkData += prefixSize + messageSize + len(m.Data)
 	b := w.chunk.u8(opMessage).u64(uint64(messageSize + len(m.Data)))
 	w.chunk = append(b.u16(m.Channel).u32(m.Sequence).u64(m.Time).u64(m.Time), m.Data...)
 	return w.flushIfFull()
@@ -127,7 +137,7 @@ func (w *Writer) WriteMetadata(m Metadata) error {
 }
 
 func (w *Writer) flushIfFull() error {
-	if len(w.chunk) < chunkSize {
+	if w.chunkData < chunkSize && len(w.chunk)-w.chunkData < maxChunkNotes {
 		return w.err
 	}
 	return w.Flush()
@@ -151,9 +161,10 @@ func (w *Writer) Flush() error {
 	w.write(data)
 	entry := times.u64(start).u64(w.offset - start)
 	entry = entry.blob(w.writeMessageIndexes()).u64(uint64(len(w.indexes))).str(compression).u64(stored).u64(size)
-	w.chunkIndex = w.chunkIndex.record(opChunkIndex, entry)
+	w.chunkIndex.tail = w.chunkIndex.tail.record(opChunkIndex, entry)
+	w.chunkIndex.spill(w.TempDir)
 	w.chunks++
-	w.chunk, w.inChunk, w.chunkSpan = w.chunk[:0], w.inChunk[:0], span{}
+	w.chunk, w.inChunk, w.chunkSpan, w.chunkData = w.chunk[:0], w.inChunk[:0], span{}, 0
 	return w.err
 }
 
@@ -171,6 +182,7 @@ func (w *Writer) writeMessageIndexes() (offsets builder) {
 
 // Close writes the summary, which ends the file. It does not close the output.
 func (w *Writer) Close() error {
+	defer w.chunkIndex.close()
 	if err := w.Flush(); err != nil {
 		return err
 	}
@@ -184,10 +196,19 @@ func (w *Writer) Close() error {
 	}
 	summaryStart := w.offset
 	w.crc = 0
-	for _, group := range []builder{schemas, channels, w.statistics(), w.chunkIndex, w.metadataIndex} {
-		if len(group) > 0 {
-			offsets = offsets.record(opSummaryOffset, builder{group[0]}.u64(w.offset).u64(uint64(len(group))))
-			w.write(group)
+	for _, group := range []struct {
+		op byte
+		spool
+	}{
+		{opSchema, spool{tail: schemas}}, {opChannel, spool{tail: channels}}, {opStatistics, spool{tail: w.statistics()}},
+		{opChunkIndex, w.chunkIndex}, {opMetadataIndex, spool{tail: w.metadataIndex}},
+	} {
+		start := w.offset
+		if err := group.copyTo(w.write); err != nil {
+			return err
+		}
+		if w.offset > start {
+			offsets = offsets.record(opSummaryOffset, builder{group.op}.u64(start).u64(w.offset-start))
 		}
 	}
 	w.write(offsets.u8(opFooter).u64(footerSize - prefixSize).u64(summaryStart).u64(w.offset))

@@ -10,10 +10,14 @@ import (
 )
 
 // Match reports whether a topic's name fits a pattern, in which * stands for
-// any text and ? for any one character.
-func Match(pattern, name string) bool { return matcher(pattern)(name) }
+// any text and ? for any one character. For many names, use Matcher.
+func Match(pattern, name string) bool { return Matcher(pattern)(name) }
 
-func matcher(pattern string) func(name string) bool {
+// Matcher returns Match for one pattern.
+func Matcher(pattern string) func(name string) bool {
+	if !strings.ContainsAny(pattern, "*?") {
+		return func(name string) bool { return name == pattern }
+	}
 	quoted := regexp.QuoteMeta(strings.ToValidUTF8(pattern, "?"))
 	return regexp.MustCompile("(?s)^" + strings.NewReplacer(`\*`, ".*", `\?`, ".").Replace(quoted) + "$").MatchString
 }
@@ -23,7 +27,7 @@ func matcher(pattern string) func(name string) bool {
 func Choose(d *config.Domain, patterns []string) ([]*config.Topic, error) {
 	chosen := make(map[*config.Topic]bool)
 	for _, pattern := range patterns {
-		fits, found := matcher(pattern), false
+		fits, found := Matcher(pattern), false
 		for _, t := range d.Topics {
 			if fits(t.Name) {
 				chosen[t], found = true, true

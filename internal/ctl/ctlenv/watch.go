@@ -1,26 +1,17 @@
 package ctlenv
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"slices"
-	"sync"
+	"sync/atomic"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/sync/errgroup"
 
 	"github.com/opscast/opscast/internal/cli"
 	"github.com/opscast/opscast/ops"
 	"github.com/opscast/opscast/ops/codec"
 	"github.com/opscast/opscast/ops/config"
-)
-
-// A batch is small for topics of large samples, since each place in it keeps
-// the memory of the largest sample that it has held.
-const (
-	maxBatch      = 256
-	maxBatchBytes = 16 << 20
 )
 
 // Sample is a sample that is still in bytes.
@@ -53,6 +44,8 @@ type Watch struct {
 	Participant *ops.Participant
 	Topics      []*Watched
 	Skipped     []Skipped
+
+	active bool
 }
 
 // Watched is one topic of a Watch.
@@ -61,6 +54,9 @@ type Watched struct {
 	// Index is its place in Watch.Topics.
 	Index int
 	Sub   *ops.Subscriber[*codec.Raw]
+
+	shed   atomic.Uint64
+	untold atomic.Int64 // losses that no sample has shown yet
 }
 
 // Skipped is a chosen topic that is not watched.
@@ -118,12 +114,12 @@ func WatchDomain(cmd *cobra.Command, d *config.Domain, patterns []string, opts W
 // Subscribe makes a Watch of a participant that has joined d. The name is what
 // publishers call its subscribers.
 func Subscribe(p *ops.Participant, d *config.Domain, topics []*config.Topic, name string, opts WatchOptions) *Watch {
-	w := &Watch{Domain: d, Participant: p}
+	w := &Watch{Domain: d, Participant: p, active: opts.Active}
 	for _, t := range topics {
 		if sub, err := subscribe(p, t, name, opts); err != nil {
 			w.Skipped = append(w.Skipped, Skipped{t, err})
 		} else {
-			w.Topics = append(w.Topics, &Watched{t, len(w.Topics), sub})
+			w.Topics = append(w.Topics, &Watched{Topic: t, Index: len(w.Topics), Sub: sub})
 		}
 	}
 	return w
@@ -151,36 +147,6 @@ func (w *Watch) String() string {
 		return fmt.Sprintf("%s in %s", w.Topics[0].Name, w.Domain.ID)
 	}
 	return fmt.Sprintf("%s in %s", cli.Count(len(w.Topics), "topic"), w.Domain.ID)
-}
-
-// Run hands over samples until ctx ends or handle fails, and returns that
-// error. Calls of handle never overlap, and a batch is valid only during its
-// call. Each topic's samples come in order; across topics, Received tells.
-func (w *Watch) Run(ctx context.Context, handle func(t *Watched, batch []Sample) error) error {
-	group, ctx := errgroup.WithContext(ctx)
-	var mu sync.Mutex
-	var failure error
-	for _, t := range w.Topics {
-		group.Go(func() error {
-			batch := make([]Sample, max(1, min(maxBatch, maxBatchBytes/t.SampleMaxSize)))
-			for {
-				n, err := t.Sub.NextBatch(ctx, batch)
-				if err != nil {
-					return err
-				}
-				mu.Lock()
-				if failure == nil {
-					failure = handle(t, batch[:n])
-				}
-				err = failure
-				mu.Unlock()
-				if err != nil {
-					return err
-				}
-			}
-		})
-	}
-	return group.Wait()
 }
 
 // Close leaves the domain.

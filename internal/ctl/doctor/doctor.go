@@ -20,6 +20,9 @@ import (
 	"github.com/opscast/opscast/ops/config"
 )
 
+// shownAlike is how many findings of one level and check are printed, unless as JSON.
+const shownAlike = 20
+
 type level string
 
 const (
@@ -49,6 +52,7 @@ type doctor struct {
 	links    map[*config.Topic]link
 	findings []finding
 	found    map[finding]bool
+	lacking  int // topics of peers that are not in the configuration
 }
 
 // Command returns the doctor command.
@@ -141,9 +145,19 @@ func (d *doctor) print(out io.Writer) error {
 	rank := func(f finding) int { return slices.Index([]level{ok, note, warning, fault}, f.Level) }
 	slices.SortStableFunc(d.findings, func(a, b finding) int { return cmp.Compare(rank(a), rank(b)) })
 	var rows [][]string
+	total, shown := map[finding]int{}, map[finding]int{}
 	for _, f := range d.findings {
-		if rows = append(rows, []string{string(f.Level), f.Check, f.Text}); f.Cure != "" {
-			rows = append(rows, []string{"", "", "cure: " + f.Cure})
+		total[finding{Level: f.Level, Check: f.Check}]++
+	}
+	for _, f := range d.findings {
+		kind := finding{Level: f.Level, Check: f.Check}
+		switch shown[kind]++; {
+		case shown[kind] <= shownAlike:
+			if rows = append(rows, []string{string(f.Level), f.Check, f.Text}); f.Cure != "" {
+				rows = append(rows, []string{"", "", "cure: " + f.Cure})
+			}
+		case shown[kind] == shownAlike+1:
+			rows = append(rows, []string{string(f.Level), f.Check, fmt.Sprintf("and %d more, which --json lists", total[kind]-shownAlike)})
 		}
 	}
 	return cli.PrintTable(out, rows)

@@ -140,11 +140,14 @@ func (d *doctor) checkOffload(l link) {
 func (d *doctor) checkBuffers() {
 	network := transport.NewNetwork(transport.NetworkOptions{})
 	defer network.Close()
+	limits := map[int]int{} // asking takes a socket
 	granted := func(want int) int {
-		if runtime.GOOS == "linux" { // it reports twice the size, for its bookkeeping
-			return network.ReceiveBufferLimit(want) / 2
+		if _, asked := limits[want]; !asked {
+			if limits[want] = network.ReceiveBufferLimit(want); runtime.GOOS == "linux" {
+				limits[want] /= 2 // it reports twice the size, for its bookkeeping
+			}
 		}
-		return network.ReceiveBufferLimit(want)
+		return limits[want]
 	}
 	before := len(d.findings)
 	for _, t := range d.topics {

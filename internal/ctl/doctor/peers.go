@@ -2,6 +2,7 @@ package doctor
 
 import (
 	"fmt"
+	"iter"
 	"maps"
 	"slices"
 	"strings"
@@ -33,7 +34,7 @@ func (d *doctor) checkPeers(h *hearing) {
 			u := byTopic[e.Topic]
 			switch {
 			case settings[e.Topic] == nil && d.all:
-				d.add(warning, "topic", sameFile, "%s has %s, which this configuration lacks%s", name, e.Topic, suggest.Hint(e.Topic, maps.Keys(settings)))
+				d.addLacking(name, e.Topic, maps.Keys(settings))
 			case u == nil:
 			case i < len(publishes):
 				u.publishers = append(u.publishers, name)
@@ -47,6 +48,15 @@ func (d *doctor) checkPeers(h *hearing) {
 	for _, t := range d.topics {
 		d.checkUsers(t, byTopic[t.Name], h.topics[t.Name])
 	}
+}
+
+// addLacking looks for a like name only at first, since that goes through all topics.
+func (d *doctor) addLacking(peer, topic string, known iter.Seq[string]) {
+	hint := ""
+	if d.lacking++; d.lacking <= shownAlike {
+		hint = suggest.Hint(topic, known)
+	}
+	d.add(warning, "topic", sameFile, "%s has %s, which this configuration lacks%s", peer, topic, hint)
 }
 
 func (d *doctor) checkMetadata(h *hearing) {

@@ -28,6 +28,8 @@ type inspection struct {
 	Now  float64  `json:"now"` // in milliseconds, as are all times here
 	Keys []string `json:"keys,omitempty"`
 	Key  string   `json:"key"`
+	// MoreKeys says that the topic has keys that are not listed. They can be asked for.
+	MoreKeys bool `json:"moreKeys"`
 	// Note says why there are no fields.
 	Note string `json:"note,omitempty"`
 	// Serial is what the next request gives as "after". It is 0 if nothing is new.
@@ -66,16 +68,13 @@ func (s *site) inspect(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	result := inspection{Now: s.millis(time.Now())}
-	switch feed := s.topics[i].feed; {
-	case s.schema == nil:
-		result.Note = "Start the monitor with --idl to see the fields."
-	case feed == nil:
-		result.Note = "This topic is encrypted, and this page is not. Start the monitor with --clear-text to see its fields."
-	default:
+	result.Note = s.topics[i].hidden
+	if feed := s.topics[i].feed; feed != nil {
 		s.decoding.Lock() // taken first, so that waiting requests hold no copies
 		s.mu.Lock()
 		var samples []kept
 		result.Keys, result.Key, samples = feed.view(query.Get("key"), after)
+		result.MoreKeys = feed.more
 		s.mu.Unlock()
 		s.decode(&result, samples, query["plot"], query["toggle"])
 		s.decoding.Unlock()
@@ -89,7 +88,7 @@ func (s *site) decode(result *inspection, samples []kept, plots, toggled []strin
 		if !latest && len(plots) == 0 {
 			continue
 		}
-		value, err := s.decoder.Decode(&sample.raw)
+		value, err := s.decoder.Inspect(&sample.raw)
 		result.Serial, result.Publisher = sample.serial, cli.Safe(sample.publisher)
 		if err != nil {
 			result.Note = "A sample cannot be decoded: " + cli.Safe(err.Error())
@@ -102,9 +101,49 @@ func (s *site) decode(result *inspection, samples []kept, plots, toggled []strin
 		if result.Points = append(result.Points, point); latest {
 			b := browser{toggled: toggled}
 			b.children(value, "", 0)
-			result.Class, result.Fields = value.Class(), b.rows
+			result.Class, result.Fields = cli.Safe(value.Class()), b.rows
 		}
 	}
+	result.Points = thin(result.Points)
+}
+
+// thin leaves two points for each plotSpacing, which hold the lowest and highest
+// value of each plot so that no spike is lost, and then the very last.
+func thin(points [][]*float64) (thinned [][]*float64) {
+	for len(points) > 1 {
+		n := 1
+		for n < len(points)-1 && *points[n][0]-*points[0][0] < plotSpacing.Seconds()*1000 {
+			n++
+		}
+		if n > 2 {
+			early, late := extremes(points[:n])
+			thinned = append(thinned, early, late)
+		} else {
+			thinned = append(thinned, points[:n]...)
+		}
+		points = points[n:]
+	}
+	return append(thinned, points...)
+}
+
+// extremes returns the lowest and highest value of each column, in their order.
+func extremes(points [][]*float64) (early, late []*float64) {
+	for column := range points[0] {
+		low, high := 0, 0
+		for i, p := range points {
+			switch {
+			case p[column] == nil:
+			case points[low][column] == nil:
+				low, high = i, i
+			case *p[column] < *points[low][column]:
+				low = i
+			case *p[column] > *points[high][column]:
+				high = i
+			}
+		}
+		early, late = append(early, points[min(low, high)][column]), append(late, points[max(low, high)][column])
+	}
+	return early, late
 }
 
 func numberAt(value dynamic.Value, path string) *float64 {
@@ -144,7 +183,7 @@ func (b *browser) add(v dynamic.Value, path, name string, depth int) {
 		return
 	}
 	t := v.Type()
-	r := row{Path: path, Name: name, Depth: depth, Type: t.String(), Kind: "number"}
+	r := row{Path: path, Name: cli.Safe(name), Depth: depth, Type: t.String(), Kind: "number"}
 	switch {
 	case t.Array:
 		r.Kind, r.Text, r.Open = "group", cli.Count(v.Len(), "element"), slices.Contains(b.toggled, path)

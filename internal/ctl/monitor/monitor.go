@@ -15,6 +15,7 @@ import (
 	"github.com/opscast/opscast/internal/cli"
 	"github.com/opscast/opscast/internal/ctl/ctlenv"
 	"github.com/opscast/opscast/internal/web"
+	"github.com/opscast/opscast/ops/config"
 	"github.com/opscast/opscast/ops/dynamic"
 )
 
@@ -49,7 +50,7 @@ has no login, so it listens on loopback unless --listen says otherwise.`,
 }
 
 func serve(cmd *cobra.Command, env *ctlenv.Env, patterns []string, opts *monitorOptions) error {
-	schema, err := env.LoadSchema()
+	schema, err := env.LoadSchema(patterns...)
 	if err != nil {
 		return err
 	}
@@ -81,20 +82,21 @@ func serve(cmd *cobra.Command, env *ctlenv.Env, patterns []string, opts *monitor
 type site struct {
 	*tracker
 	started  time.Time
-	schema   *idl.Schema // may be nil
 	decoding sync.Mutex
 	decoder  *dynamic.Decoder
 }
 
 func newSite(w *ctlenv.Watch, schema *idl.Schema, clearText bool) *site {
-	s := &site{tracker: newTracker(w), started: time.Now(), schema: schema}
-	if schema == nil {
-		return s
-	}
-	s.decoder = dynamic.NewDecoder(schema)
+	s := &site{tracker: newTracker(w), started: time.Now(), decoder: dynamic.NewDecoder(schema)}
+	all := new(int)
 	for i, t := range w.Topics {
-		if t.KeyFile == "" || clearText {
-			s.topics[i].feed = &feed{keys: map[string]*keyFeed{}}
+		switch {
+		case schema == nil && t.Encoding != config.EncodingMsgpack:
+			s.topics[i].hidden = "Start the monitor with --idl to see the fields."
+		case t.KeyFile != "" && !clearText:
+			s.topics[i].hidden = "This topic is encrypted, and this page is not. Start the monitor with --clear-text to see its fields."
+		default:
+			s.topics[i].feed = newFeed(all)
 		}
 	}
 	return s

@@ -89,6 +89,7 @@ func TestServer(t *testing.T) {
 		url + "/api/samples?topic=Secret":                    "--clear-text",
 		untyped + "/api/samples?topic=Scalars":               "--idl",
 		url + "/api/samples?topic=Scalars&key=other&plot=no": ",null]",
+		untyped + "/api/samples?topic=Sketches":              `"path":"plain.label"`,
 		url + "/api/samples?topic=Taken":                     "404",
 		url + "/api/samples?topic=Scalars&after=x":           "400",
 	} {

@@ -30,7 +30,8 @@ type trackedTopic struct {
 	flow
 	senders map[sender]*flow
 	swept   time.Time
-	feed    *feed // nil unless its samples are shown
+	feed    *feed  // nil unless its samples are shown
+	hidden  string // why they are not
 }
 
 type sender struct {
@@ -73,7 +74,7 @@ func (t *trackedTopic) take(batch []ctlenv.Sample) {
 			t.count(sender{s.Publisher, s.Source}, s.Received, run)
 			run = counts{}
 		}
-		if t.feed != nil && (next == nil || next.Data.Key != s.Data.Key) {
+		if t.feed != nil && (next == nil || next.Data.Key != s.Data.Key || t.feed.shown(s.Received)) {
 			t.feed.keep(s)
 		}
 	}

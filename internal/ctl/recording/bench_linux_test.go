@@ -46,7 +46,7 @@ func BenchmarkRecord(b *testing.B) {
 			time.Sleep(100 * time.Millisecond)
 			peak := peakMemory(b, cmd.Process.Pid)
 			ctltest.Must(b, cmd.Process.Signal(syscall.SIGTERM))
-			ctltest.Must(b, cmd.Wait())
+			failure := cmd.Wait() // as it is after a loss, which is a figure here
 			r, err := open(path)
 			ctltest.Must(b, err)
 			defer r.Close()
@@ -54,7 +54,7 @@ func BenchmarkRecord(b *testing.B) {
 			for range r.Messages(0, math.MaxUint64) {
 				recorded++
 			}
-			if recorded < sent {
+			if recorded < sent || failure != nil {
 				b.Log(stderr)
 			}
 			b.ReportMetric(float64(recorded)/seconds, "samples/s")

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"path/filepath"
 
 	"github.com/spf13/cobra"
 
@@ -54,6 +55,14 @@ func create(path string, force, private bool) (*os.File, error) {
 		}
 	}
 	return f, err
+}
+
+// folderOf returns the folder of a regular file, and otherwise "".
+func folderOf(path string) string {
+	if info, err := os.Lstat(path); err != nil || !info.Mode().IsRegular() {
+		return ""
+	}
+	return filepath.Dir(path)
 }
 
 func isRegular(f *os.File) bool {

@@ -81,10 +81,13 @@ func (t *table) cells(value dynamic.Value, put func(column int, v dynamic.Value)
 
 func (e *exporter) writeCSV(out io.Writer, t *table) error {
 	w := csv.NewWriter(out)
-	if err := w.Write(t.names); err != nil {
+	row := make([]string, len(t.names))
+	for i, name := range t.names {
+		row[i] = e.textCell(name) // with no IDL, the sender chose it
+	}
+	if err := w.Write(row); err != nil {
 		return err
 	}
-	row := make([]string, len(t.names))
 	err := e.eachValue(func(s *sample, value dynamic.Value) error {
 		clear(row)
 		copy(row, []string{string(appendTime(nil, s.time)), e.textCell(s.publisher), strconv.FormatInt(s.id(), 10), e.textCell(s.class()), e.textCell(value.Key())})

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"maps"
 	"os"
 	"path/filepath"
 	"strconv"
@@ -17,6 +16,7 @@ import (
 	"github.com/opscast/opscast/idl"
 	"github.com/opscast/opscast/internal/cli"
 	"github.com/opscast/opscast/internal/ctl/ctlenv"
+	"github.com/opscast/opscast/ops/codec"
 	"github.com/opscast/opscast/ops/dynamic"
 )
 
@@ -33,8 +33,8 @@ func exportCommand(env *ctlenv.Env) *cobra.Command {
 		Use:   "export FILE [TOPIC...]",
 		Short: "Turn a recording into JSON lines, CSV or another recording",
 		Long: `Export writes the named topics, or all, with the types that the recording carries
-or those of --idl. CSV holds one topic. Exporting to MCAP cuts a piece out of a
-recording, or makes a sound and indexed file of a damaged one.`,
+or those of --idl; MessagePack needs neither. CSV holds one topic. Exporting to
+MCAP cuts a piece out of a recording, or makes a sound file of a damaged one.`,
 		Example: `  opsctl export run.mcap > run.jsonl
   opsctl export run.mcap Pose -o pose.csv --field position --field speed
   opsctl export run.mcap --from 1m --to 2m -o minute.mcap --json`,
@@ -89,8 +89,10 @@ func export(cmd *cobra.Command, env *ctlenv.Env, path string, patterns []string,
 	if e.undecoded.n > 0 {
 		err = fmt.Errorf("left out %s that could not be decoded; the first: %s", cli.Count(e.undecoded.n, "sample"), cli.Safe(e.undecoded.first.Error()))
 	}
-	return errors.Join(err, r.reportDamage(cmd))
+	return errors.Join(err, e.chosen.report(cmd))
 }
+
+func needsIDL(o *origin) bool { return o.format != codec.MessagePack }
 
 // plan makes every check that it can before the output is touched.
 func (e *exporter) plan() (write func(io.Writer) error, err error) {
@@ -105,7 +107,7 @@ func (e *exporter) plan() (write func(io.Writer) error, err error) {
 		return nil, errors.New("--field is for CSV")
 	case format == "csv" && e.opts.json:
 		return nil, errors.New("--json is for MCAP")
-	case e.schema == nil && (format != "mcap" || e.opts.json):
+	case e.schema == nil && (e.opts.json || format != "mcap" && e.chosen.any(needsIDL)):
 		return nil, fmt.Errorf("%s does not carry its types: give --idl", e.chosen.r.file.Name())
 	case format == "mcap" && e.terminal:
 		return nil, errors.New("MCAP is not text: name a file with --output")
@@ -123,10 +125,7 @@ func (e *exporter) writeOutput(write func(io.Writer) error) (err error) {
 		if info, err := os.Stat(e.opts.output); err == nil && os.SameFile(info, e.chosen.r.info) {
 			return errors.New("the output is the recording itself")
 		}
-		private := false
-		for _, o := range e.chosen.origins {
-			private = private || o.encrypted
-		}
+		private := e.chosen.any(func(o *origin) bool { return o.encrypted })
 		var file *os.File
 		if file, err = create(e.opts.output, e.opts.force, private); err != nil {
 			return err
@@ -159,7 +158,7 @@ func (e *exporter) eachValue(do func(*sample, dynamic.Value) error) error {
 	e.undecoded = tally{}
 	return e.each(func(s *sample) error {
 		raw := s.raw()
-		value, err := decoder.Decode(&raw)
+		value, err := decoder.Inspect(&raw)
 		if err != nil {
 			e.undecoded.add(topicError(s.topic, err))
 			return nil
@@ -187,9 +186,8 @@ func (e *exporter) writeMCAP(out io.Writer) error {
 	if err != nil {
 		return err
 	}
-	lost := maps.Clone(r.lost)
-	maps.DeleteFunc(lost, func(topic string, _ uint64) bool { return !e.chosen.has(topic) })
-	if err := cmp.Or(w.addLost(lost), e.each(w.add)); err != nil {
+	w.TempDir = folderOf(e.opts.output)
+	if err := cmp.Or(w.addLost(e.chosen.losses), e.each(w.add)); err != nil {
 		return err
 	}
 	w.reportUndecoded(e.cmd)

@@ -51,6 +51,41 @@ func TestVersion1(t *testing.T) {
 	ctltest.Contains(t, b.Run("info", stored, "--verify").Stdout.String(), "included", "4, and 0 lost", "kit.Circle, kit.Shape  msgpack")
 }
 
+func TestMessagePackIsExportedWithoutIDL(t *testing.T) {
+	b := newBench(t)
+	var file bytes.Buffer
+	w, err := newWriter(&file, "Test", nil, false)
+	ctltest.Must(t, err)
+	header := codec.Header{TypeString: "py.Reading "}
+	ctltest.Must(t, w.add(&sample{origin: &origin{topic: "Packed", format: codec.MessagePack, header: header}, time: 1, data: []byte("\x82\xa2=x\x07\xa1p\x91\x81\xa1y\xc3")}))
+	ctltest.Must(t, w.add(&sample{origin: &origin{topic: "Binary", header: header}, time: 2}))
+	ctltest.Must(t, w.Close())
+	path := b.Path("run.mcap")
+	ctltest.Must(t, os.WriteFile(path, file.Bytes(), 0o644))
+	ctltest.Contains(t, b.Run("export", path, "Packed").Stdout.String(), `"data":{"$type":"py.Reading","$key":"","=x":7,"p":[{"$key":"","y":true}]}}`)
+	ctltest.Contains(t, b.Run("export", path, "Packed", "--format", "csv").Stdout.String(), "$key,'=x,p[0].y\n", ",py.Reading,,7,true\n")
+	b.Fail("give --idl", "export", path)
+}
+
+func TestAPartHasItsOwnLosses(t *testing.T) {
+	b := newBench(t)
+	var file bytes.Buffer
+	w, err := newWriter(&file, "Test", nil, false)
+	ctltest.Must(t, err)
+	o := &origin{topic: "T"}
+	for i := range uint64(10) {
+		ctltest.Must(t, w.add(&sample{origin: o, time: (1 + i) * 1e9}))
+	}
+	ctltest.Must(t, w.addLost([]loss{{"T", 3, 2e9, 3e9}, {"T", 40, 8e9, 9e9}, {"T", 500, 11e9, 12e9}}))
+	ctltest.Must(t, w.Close())
+	ctltest.Must(t, os.WriteFile(b.Path("run.mcap"), file.Bytes(), 0o644))
+	for flag, want := range map[string]string{"--to=4": " 3 ", "--from=4": " 540 ", "--from=0": " 543 "} {
+		job := b.Run("export", b.Path("run.mcap"), flag, "-o", b.Path("part.mcap"), "--force")
+		ctltest.Contains(t, job.Stderr.String(), "had lost"+want)
+		ctltest.Contains(t, b.Run("info", b.Path("part.mcap")).Stdout.String(), "and"+want+"lost")
+	}
+}
+
 func TestNewerVersion(t *testing.T) {
 	b := newBench(t)
 	var file bytes.Buffer
@@ -94,7 +129,7 @@ func TestExportAndReplayRefusals(t *testing.T) {
 	b.Fail("it has Scalars, Shapes", "export", path, "Nothing")
 	b.Fail("nothing lies between", "export", path, "--from", "1h")
 	b.Fail("such as 1m30s", "export", path, "--from", "noon")
-	b.Fail("left out 4 samples", "export", path, "--idl", "../../../examples/idl")
+	b.Fail("left out 2 samples", "export", path, "--idl", "../../../examples/idl")
 	b.Fail("recorded in the msgpack encoding", "replay", path, "--remap", "Shapes=Scalars")
 	b.Fail("Blobs carries kit.Blob", "replay", path, "--remap", "Scalars=Blobs")
 	b.Fail("not among the topics", "replay", path, "--remap", "Nothing=Scalars")

@@ -25,7 +25,7 @@ const (
 	jsonSuffix    = "/json"
 
 	aboutRecord = "opscast"      // metadata: the version and the domain
-	lostRecord  = "opscast.lost" // metadata: by topic, the samples lost since the last such record
+	lostRecord  = "opscast.lost" // metadata: by topic, a loss that was found since the last such record
 
 	keyVersion   = "opscast"
 	keyDomain    = "domain"
@@ -36,6 +36,14 @@ const (
 	keyIDHigh    = "idHigh"
 	keyEncrypted = "encrypted"
 )
+
+// A loss is some samples of a topic that would have arrived between two times.
+type loss struct {
+	topic         string
+	n, start, end uint64
+}
+
+func (l loss) String() string { return fmt.Sprint(l.n, l.start, l.end) }
 
 // An origin is all that the samples of one MCAP channel have in common.
 type origin struct {

@@ -98,12 +98,12 @@ func (r *reader) summary() *summary {
 	topics := map[string]*topicSummary{}
 	topic := func(name string) *topicSummary {
 		if topics[name] == nil {
-			topics[name] = &topicSummary{Name: name, Lost: r.lost[name], Types: []string{}, Publishers: []string{}}
+			topics[name] = &topicSummary{Name: name, Types: []string{}, Publishers: []string{}}
 		}
 		return topics[name]
 	}
-	for name := range r.lost {
-		topic(name)
+	for _, l := range r.losses {
+		topic(l.topic).Lost += l.n
 	}
 	for id, o := range r.origins {
 		t, publisher := topic(o.topic), o.publisher

@@ -4,9 +4,9 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"math"
 	"os"
 	"slices"
-	"strconv"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -26,11 +26,11 @@ type reader struct {
 	info    os.FileInfo
 	origins map[uint16]*origin // by channel
 	domain  string
-	lost    map[string]uint64 // by topic
+	losses  []loss
 }
 
 func open(path string) (_ *reader, err error) {
-	r := &reader{origins: map[uint16]*origin{}, lost: map[string]uint64{}}
+	r := &reader{origins: map[uint16]*origin{}}
 	if r.file, err = os.Open(path); err != nil {
 		return nil, err
 	}
@@ -66,8 +66,9 @@ func (r *reader) load() (err error) {
 			r.domain = m.Values[keyDomain]
 		case lostRecord:
 			for topic, text := range m.Values {
-				n, _ := strconv.ParseUint(text, 10, 64) // what is damaged counts as 0
-				r.lost[topic] += n
+				l := loss{topic: topic, end: math.MaxUint64}
+				_, _ = fmt.Sscan(text, &l.n, &l.start, &l.end) // what is damaged counts as 0, or as any time
+				r.losses = append(r.losses, l)
 			}
 		}
 	}

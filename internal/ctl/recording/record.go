@@ -4,7 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os/signal"
 	"slices"
+	"syscall"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -32,7 +34,8 @@ func recordCommand(env *ctlenv.Env) *cobra.Command {
 		Short: "Record samples to an MCAP file",
 		Long: `Record keeps the exact bytes of the named topics, or of all, until it is
 interrupted. With --idl the file carries its types too, so that it can be exported
-anywhere. A recorder that is killed, or fills the disk, leaves a readable file.`,
+anywhere. A recorder that is killed, or fills the disk, leaves a readable file.
+One that has lost samples finishes its file, and then fails.`,
 		Example: `  opsctl record run.mcap --idl idl
   opsctl record run.mcap 'Camera*' Pose --duration 10m
   opsctl record run.mcap --idl idl --json     # for MCAP viewers to plot`,
@@ -81,34 +84,50 @@ func record(cmd *cobra.Command, env *ctlenv.Env, path string, patterns []string,
 	if err != nil {
 		return err
 	}
+	out.TempDir = folderOf(path)
 	noteMissingTypes(cmd, watch, schema)
 
-	ctx, stop := context.WithCancel(cmd.Context())
+	ctx, stop := untilHangup(cmd.Context())
 	defer stop()
 	if opts.duration > 0 {
 		defer time.AfterFunc(opts.duration, stop).Stop()
 	}
-	r := newRecorder(watch, file, out, opts)
+	r := newRecorder(cmd, watch, file, out, opts)
 	cli.Ready(cmd.ErrOrStderr(), fmt.Sprintf("recording %s to %s", watch, path))
 	err = r.run(ctx, cli.NewProgress(cmd.ErrOrStderr(), 0))
-	r.reportLoss(cmd)
+	r.reportLoss()
 	if err = errors.Join(err, file.Close()); err != nil {
-		return fmt.Errorf("%w; what was written before can be read", err)
+		return fmt.Errorf("stopped after %.1f s: %w; what was written before can be read", time.Since(r.started).Seconds(), err)
 	}
 	ctlenv.Notef(cmd, "recorded %s", r)
+	if r.lost > 0 {
+		return fmt.Errorf("%s is sound, but lacks %s", path, cli.Count(r.lost, "sample"))
+	}
 	return nil
+}
+
+// untilHangup lets a recorder finish its file when its terminal closes, unless nohup
+// has said to go on.
+func untilHangup(ctx context.Context) (context.Context, context.CancelFunc) {
+	if signal.Ignored(syscall.SIGHUP) {
+		return context.WithCancel(ctx)
+	}
+	return signal.NotifyContext(ctx, syscall.SIGHUP)
 }
 
 // noteMissingTypes says now what would otherwise show only at an export, perhaps years later.
 func noteMissingTypes(cmd *cobra.Command, watch *ctlenv.Watch, schema *idl.Schema) {
 	const consequence = "the recording can be replayed, but needs the IDL beside it to be exported"
-	if schema == nil {
-		ctlenv.Notef(cmd, "without --idl %s", consequence)
-		return
-	}
 	for _, t := range watch.Topics {
-		if err := ctlenv.CheckType(schema, t.Topic); err != nil {
-			ctlenv.Notef(cmd, "%v; %s", err, consequence)
+		switch {
+		case t.Encoding == config.EncodingMsgpack:
+		case schema == nil:
+			ctlenv.Notef(cmd, "without --idl %s", consequence)
+			return
+		default:
+			if err := ctlenv.CheckType(schema, t.Topic); err != nil {
+				ctlenv.Notef(cmd, "%v; %s", err, consequence)
+			}
 		}
 	}
 }

@@ -6,9 +6,11 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"os/signal"
 	"runtime"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -228,7 +230,7 @@ func TestLossIsReported(t *testing.T) {
 	ctltest.Must(t, bad.Write(t.Context(), &kit.Blob{}))
 	ctltest.Must(t, bad.Flush(t.Context()))
 	ctltest.Must(t, good.Write(t.Context(), &kit.Scalars{}))
-	ctltest.Must(t, job.Wait())
+	ctltest.Contains(t, fmt.Sprint(job.Wait()), "run.mcap is sound, but lacks 1 sample")
 	ctltest.Contains(t, job.Stderr.String(), "topic Scalars: lost 1 sample; 1 wrong_type")
 	ctltest.Contains(t, b.Run("info", path).Stdout.String(), "1, and 1 lost")
 }
@@ -248,6 +250,18 @@ func TestKilledRecorder(t *testing.T) {
 	job := b.Run("export", path)
 	ctltest.Contains(t, job.Stdout.String(), `"medium":0`, `"medium":99`)
 	ctltest.Contains(t, job.Stderr.String(), "has no index")
+}
+
+func TestRecorderFinishesWhenItsTerminalCloses(t *testing.T) {
+	t.Parallel()
+	if runtime.GOOS == "windows" || signal.Ignored(syscall.SIGHUP) {
+		t.Skip("needs SIGHUP")
+	}
+	b := newBench(t)
+	cmd, _ := spawn(t, b, nil, "record", b.Path("run.mcap"))
+	ctltest.Must(t, cmd.Process.Signal(syscall.SIGHUP))
+	ctltest.Must(t, cmd.Wait())
+	ctltest.Contains(t, b.Run("info", b.Path("run.mcap"), "--json").Stdout.String(), `"indexed": true`)
 }
 
 // A limit on the size of files fails a write partway, as a full disk does.

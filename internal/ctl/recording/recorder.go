@@ -32,6 +32,7 @@ var errCounted = errors.New("enough samples")
 
 // A recorder moves samples from a watch to a file.
 type recorder struct {
+	cmd     *cobra.Command
 	watch   *ctlenv.Watch
 	file    *os.File
 	opts    *recordOptions
@@ -41,6 +42,8 @@ type recorder struct {
 	out     *writer
 	tracks  []track
 	samples uint64
+	lost    uint64 // as noted in the file
+	warned  bool
 }
 
 // A track is the state of one topic.
@@ -51,11 +54,12 @@ type track struct {
 	missed uint64 // as told by the samples that followed
 	noRoom uint64 // for want of a channel
 	noted  uint64 // how much of the loss is in the file
+	sound  uint64 // the time of the last sample when that was last checked
 }
 
-func newRecorder(watch *ctlenv.Watch, file *os.File, out *writer, opts *recordOptions) *recorder {
+func newRecorder(cmd *cobra.Command, watch *ctlenv.Watch, file *os.File, out *writer, opts *recordOptions) *recorder {
 	out.Uncompressed = opts.noCompress
-	return &recorder{watch: watch, file: file, opts: opts, out: out, started: time.Now(), tracks: make([]track, len(watch.Topics))}
+	return &recorder{cmd: cmd, watch: watch, file: file, opts: opts, out: out, started: time.Now(), tracks: make([]track, len(watch.Topics))}
 }
 
 // run records until ctx ends, and then finishes the file.
@@ -122,7 +126,7 @@ func (r *recorder) take(t *ctlenv.Watched, batch []ctlenv.Sample) error {
 		if i == 0 || s.Received != batch[i-1].Received {
 			// Times follow the steady clock and never go back, so that ordering
 			// by them keeps the order of each topic.
-			track.time = max(track.time, uint64(r.started.UnixNano()+int64(s.Received.Sub(r.started))))
+			track.time = max(track.time, r.timeOf(s.Received))
 		}
 		track.missed += uint64(s.Lost)
 		err := r.out.add(&sample{origin: track.originOf(t, s), time: track.time, idLow: uint32(s.ID), data: s.Data.Data})
@@ -135,6 +139,10 @@ func (r *recorder) take(t *ctlenv.Watched, batch []ctlenv.Sample) error {
 		}
 	}
 	return nil
+}
+
+func (r *recorder) timeOf(t time.Time) uint64 {
+	return uint64(r.started.UnixNano() + int64(t.Sub(r.started)))
 }
 
 func (k *track) originOf(t *ctlenv.Watched, s *ctlenv.Sample) *origin {
@@ -154,8 +162,13 @@ func (r *recorder) flush(status *cli.Progress) error {
 	if err == nil {
 		err = r.noteLoss()
 	}
-	line := r.String()
+	line, warn := r.String(), r.lost > 0 && !r.warned
+	r.warned = r.lost > 0
 	r.mu.Unlock()
+	if warn { // while there is still time to do something
+		status.Clear()
+		ctlenv.Notef(r.cmd, "warning: samples are being lost: %s", line)
+	}
 	status.Show(line) // a terminal may block
 	return err
 }
@@ -167,12 +180,16 @@ func (r *recorder) sync() error {
 	return r.file.Sync()
 }
 
-// lost returns how many samples of a topic are not in the file, and why.
-func (r *recorder) lost(t *ctlenv.Watched) (n uint64, reasons []string) {
+// missing returns how many samples of a topic are not in the file, and why.
+func (r *recorder) missing(t *ctlenv.Watched) (n uint64, reasons []string) {
 	drops, track := t.Sub.Stats().Drops, &r.tracks[t.Index]
 	for _, reason := range []ops.Reason{ops.DropMissing, ops.DropQueueFull, ops.DropTooLarge, ops.DropWrongType} {
-		if drops[reason] > 0 {
-			n, reasons = n+drops[reason], append(reasons, fmt.Sprint(drops[reason], " ", reason))
+		dropped := drops[reason]
+		if reason == ops.DropQueueFull {
+			dropped += t.Shed()
+		}
+		if dropped > 0 {
+			n, reasons = n+dropped, append(reasons, fmt.Sprint(dropped, " ", reason))
 		}
 	}
 	if track.noRoom > 0 {
@@ -183,36 +200,35 @@ func (r *recorder) lost(t *ctlenv.Watched) (n uint64, reasons []string) {
 }
 
 func (r *recorder) noteLoss() error {
-	news := map[string]uint64{}
+	var news []loss
 	for _, t := range r.watch.Topics {
-		if n, _ := r.lost(t); n > r.tracks[t.Index].noted {
-			news[t.Name], r.tracks[t.Index].noted = n-r.tracks[t.Index].noted, n
+		track := &r.tracks[t.Index]
+		if n, _ := r.missing(t); n > track.noted {
+			news = append(news, loss{t.Name, n - track.noted, track.sound, r.timeOf(time.Now())})
+			r.lost, track.noted = r.lost+n-track.noted, n
 		}
+		track.sound = track.time
 	}
 	return r.out.addLost(news)
 }
 
 func (r *recorder) String() string {
-	var lost uint64
-	for i := range r.tracks {
-		lost += r.tracks[i].noted
-	}
 	return fmt.Sprintf("%s in %.1f s, %s, %d lost",
-		cli.Count(r.samples, "sample"), time.Since(r.started).Seconds(), units.Bytes(float64(r.out.Size())), lost)
+		cli.Count(r.samples, "sample"), time.Since(r.started).Seconds(), units.Bytes(float64(r.out.Size())), r.lost)
 }
 
-func (r *recorder) reportLoss(cmd *cobra.Command) {
+func (r *recorder) reportLoss() {
 	for _, t := range r.watch.Topics {
-		if n, reasons := r.lost(t); n > 0 {
-			ctlenv.Notef(cmd, "topic %s: %s", t.Name, strings.Join(append([]string{"lost " + cli.Count(n, "sample")}, reasons...), "; "))
+		if n, reasons := r.missing(t); n > 0 {
+			ctlenv.Notef(r.cmd, "topic %s: %s", t.Name, strings.Join(append([]string{"lost " + cli.Count(n, "sample")}, reasons...), "; "))
 		}
 	}
 	stats := r.watch.Participant.Stats()
-	reportDatagrams(cmd, "domain "+r.watch.Domain.ID, stats.Drops)
+	reportDatagrams(r.cmd, "domain "+r.watch.Domain.ID, stats.Drops)
 	for _, s := range stats.Subscribers {
-		reportDatagrams(cmd, "topic "+s.Topic, s.Drops)
+		reportDatagrams(r.cmd, "topic "+s.Topic, s.Drops)
 	}
-	r.out.reportUndecoded(cmd)
+	r.out.reportUndecoded(r.cmd)
 }
 
 // reportDatagrams names the drops that count as lost samples only if a later

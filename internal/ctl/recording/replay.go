@@ -19,7 +19,7 @@ import (
 )
 
 const (
-	maxPublishers = 4096
+	maxPublishers = 16_384
 	// minLoop keeps a recording of one instant from looping at full speed.
 	minLoop = 10 * time.Millisecond
 )
@@ -88,7 +88,7 @@ func replay(cmd *cobra.Command, env *ctlenv.Env, path string, patterns []string,
 	err = p.run(cmd.Context())
 	p.Clear()
 	ctlenv.Notef(cmd, "replayed %s", cli.Count(p.samples, "sample"))
-	return errors.Join(err, participant.Close(), r.reportDamage(cmd))
+	return errors.Join(err, participant.Close(), chosen.report(cmd))
 }
 
 // allowStockSizes lets out whatever the recorder let in. Stock OPS, and so every

@@ -4,6 +4,8 @@ import (
 	"errors"
 	"fmt"
 	"iter"
+	"maps"
+	"math"
 	"slices"
 	"strconv"
 	"strings"
@@ -63,6 +65,7 @@ type selection struct {
 	topics     []string
 	origins    map[uint16]*origin
 	start, end uint64
+	losses     []loss // those that may lie within it
 }
 
 // choose selects the topics that fit any of the patterns, or all if there are none.
@@ -79,11 +82,15 @@ func (r *reader) choose(patterns []string, w *window) (*selection, error) {
 		s.topics = all
 	}
 	for _, pattern := range patterns {
-		fitting := slices.DeleteFunc(slices.Clone(all), func(topic string) bool { return !ctlenv.Match(pattern, topic) })
-		if len(fitting) == 0 {
+		fits, before := ctlenv.Matcher(pattern), len(s.topics)
+		for _, topic := range all {
+			if fits(topic) {
+				s.topics = append(s.topics, topic)
+			}
+		}
+		if len(s.topics) == before {
 			return nil, fmt.Errorf("no topic in %s fits %q; it has %s", r.file.Name(), pattern, list(all))
 		}
-		s.topics = append(s.topics, fitting...)
 	}
 	slices.Sort(s.topics)
 	s.topics = slices.Compact(s.topics)
@@ -92,12 +99,36 @@ func (r *reader) choose(patterns []string, w *window) (*selection, error) {
 			s.origins[id] = o
 		}
 	}
+	// A loss may lie beyond the first or last sample, and be all that a topic had.
+	from, to := w.from.resolve(first, 0), w.to.resolve(first, math.MaxUint64)
+	for _, l := range r.losses {
+		if (len(patterns) == 0 || s.has(l.topic)) && l.end >= from && l.start <= to {
+			s.losses = append(s.losses, l)
+		}
+	}
 	return s, nil
+}
+
+// report tells what is missing from the selection, once it has been read.
+func (s *selection) report(cmd *cobra.Command) error {
+	var n uint64
+	topics := map[string]bool{}
+	for _, l := range s.losses {
+		n, topics[l.topic] = n+l.n, true
+	}
+	if n > 0 {
+		ctlenv.Notef(cmd, "the recorder had lost %s in or near this part, of %s", cli.Count(n, "sample"), list(slices.Sorted(maps.Keys(topics))))
+	}
+	return s.r.reportDamage(cmd)
 }
 
 func (s *selection) has(topic string) bool {
 	_, found := slices.BinarySearch(s.topics, topic)
 	return found
+}
+
+func (s *selection) any(test func(*origin) bool) bool {
+	return slices.ContainsFunc(slices.Collect(maps.Values(s.origins)), test)
 }
 
 func (s *selection) length() time.Duration { return time.Duration(s.end - s.start) }
@@ -106,7 +137,7 @@ func (s *selection) length() time.Duration { return time.Duration(s.end - s.star
 func (s *selection) samples() iter.Seq[*sample] {
 	return func(yield func(*sample) bool) {
 		var next sample
-		for m := range s.r.Messages(s.start, s.end) {
+		for m := range s.r.Messages(s.start, s.end, slices.Collect(maps.Keys(s.origins))...) {
 			if o := s.origins[m.Channel]; o != nil {
 				if next = (sample{o, m.Time, m.Sequence, m.Data}); !yield(&next) {
 					return

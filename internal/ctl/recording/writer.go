@@ -4,7 +4,6 @@ import (
 	"errors"
 	"io"
 	"math"
-	"strconv"
 
 	"github.com/opscast/opscast/idl"
 	"github.com/opscast/opscast/internal/mcap"
@@ -122,14 +121,16 @@ func (w *writer) addJSON(s *sample) error {
 	return w.Write(mcap.Message{Channel: w.jsonChannels[s.topic], Sequence: s.idLow, Time: s.time, Data: w.text})
 }
 
-// addLost notes samples that should have been in the recording, by topic.
-func (w *writer) addLost(lost map[string]uint64) error {
-	if len(lost) == 0 {
-		return nil
+// addLost notes samples that should have been in the recording.
+func (w *writer) addLost(losses []loss) error {
+	for len(losses) > 0 {
+		values := map[string]string{}
+		for ; len(losses) > 0 && values[losses[0].topic] == ""; losses = losses[1:] {
+			values[losses[0].topic] = losses[0].String()
+		}
+		if err := w.WriteMetadata(mcap.Metadata{Name: lostRecord, Values: values}); err != nil {
+			return err
+		}
 	}
-	values := map[string]string{}
-	for topic, n := range lost {
-		values[topic] = strconv.FormatUint(n, 10)
-	}
-	return w.WriteMetadata(mcap.Metadata{Name: lostRecord, Values: values})
+	return nil
 }

@@ -83,9 +83,10 @@ function drawSample() {
     (_, plot) => plot.draw(view.now),
   );
   byId("key-choice").hidden = !view.keys.some(Boolean);
+  byId("other-key").hidden = !view.moreKeys;
   reconcile(
     byId("key"),
-    view.keys,
+    view.keys.includes(view.key) ? view.keys : [...view.keys, view.key],
     String,
     (key) => new Option(key || "(none)", key),
     () => {},
@@ -95,9 +96,10 @@ function drawSample() {
 
 function absorb(news) {
   if (news.key !== view.key || news.now < view.now) clearPlots();
-  Object.assign(view, { key: news.key, keys: news.keys ?? [], now: news.now });
+  Object.assign(view, { key: news.key, keys: news.keys ?? [], moreKeys: news.moreKeys, now: news.now });
   if (news.serial || !view.after) view.note = news.note ?? (news.serial ? "" : "No sample has arrived yet.");
   view.after = news.serial || view.after;
+  if (!view.after && view.fields) view.fields = []; // they were another key's
   for (const [time, ...values] of news.points ?? []) {
     view.plots.forEach((plot, i) => {
       plot.add(time, values[i]);
@@ -135,12 +137,14 @@ export function inspect(topic) {
 }
 
 byId("pause").addEventListener("click", () => setPaused(!paused));
-byId("key").addEventListener("change", (event) => {
-  view.key = event.target.value;
-  clearPlots();
-  refresh();
-  setPaused(false);
-});
+for (const id of ["key", "other-key"]) {
+  byId(id).addEventListener("change", (event) => {
+    view.key = event.target.value;
+    clearPlots();
+    refresh();
+    setPaused(false);
+  });
+}
 
 poll(100, async () => {
   if (!view || view.skipped || paused) return;

@@ -41,7 +41,7 @@ export class Plot {
   }
 
   add(time, value) {
-    if (this.points.length === 0 || time > this.points.at(-1)[0]) this.points.push([time, value]);
+    if (this.points.length === 0 || time >= this.points.at(-1)[0]) this.points.push([time, value]);
   }
 
   draw(now) {

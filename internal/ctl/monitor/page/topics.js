@@ -1,8 +1,9 @@
 // The table of topics, and that of one topic's publishers.
 
-import { byId, html, reconcile, setText, svg } from "./dom.js";
+import { byId, html, reconcile, setNote, setText, svg } from "./dom.js";
 import * as format from "./format.js";
 
+const maxRows = 200;
 const historyMillis = 30_000;
 const spark = { width: 120, height: 26 };
 const history = new Map();
@@ -10,8 +11,10 @@ const history = new Map();
 export function rememberRates(topics) {
   const now = performance.now();
   for (const t of topics) {
-    const recent = (history.get(t.name) ?? []).filter(([at]) => now - at < historyMillis);
-    history.set(t.name, [...recent, [now, t.rate]]);
+    if (!history.has(t.name)) history.set(t.name, []);
+    const recent = history.get(t.name);
+    recent.push([now, t.rate]);
+    while (now - recent[0][0] >= historyMillis) recent.shift();
   }
 }
 
@@ -44,8 +47,10 @@ function topicRow(topic, view) {
 }
 
 export function drawTopics(topics, view) {
-  const shown = topics.filter((t) => view.fits(t.name));
-  byId("topics-note").hidden = shown.length > 0;
+  const fitting = topics.filter((t) => view.fits(t.name));
+  const shown = fitting.slice(0, maxRows);
+  const more = fitting.length > maxRows ? `And ${fitting.length - maxRows} more, which the filter finds.` : "";
+  setNote(byId("topics-note"), shown.length > 0 ? more : "No topic fits the filter.");
   reconcile(
     byId("topics").tBodies[0],
     shown,
