@@ -19,6 +19,8 @@ import (
 const (
 	maxFileSize    = 4 << 20
 	maxTotalSize   = 64 << 20
+	maxTokens      = 3_000_000
+	maxTypes       = 100_000
 	maxNameLen     = 255
 	maxFields      = 10_000
 	maxBases       = 100
@@ -62,11 +64,19 @@ func Parse(sources ...Source) (*Schema, error) {
 		return nil, err
 	}
 	var (
-		r     reporter
-		files []*fileDecl
+		r             reporter
+		files         []*fileDecl
+		tokens, types int
 	)
 	for i := range sources {
-		files = append(files, parseFile(&sources[i], &r))
+		file := parseFile(&sources[i], &r)
+		files, tokens, types = append(files, file), tokens+file.tokens, types+len(file.classes)+len(file.enums)
+		switch {
+		case tokens > maxTokens:
+			return nil, fmt.Errorf("the IDL is over the limit of %d words and symbols in all", maxTokens)
+		case types > maxTypes:
+			return nil, fmt.Errorf("the IDL is over the limit of %d classes and file-level enums", maxTypes)
+		}
 	}
 	schema := check(files, &r)
 	if len(r.errors) > 0 {

@@ -66,13 +66,15 @@ func TestLimits(t *testing.T) {
 		members[i] = fmt.Sprint("M", i)
 	}
 	for want, list := range map[string][]idl.Source{
-		"limit of 100 base":  many(102, "class C%d extends C%d {}"),
-		"limit of 256 MiB":   many(64, "class C%d { C%[2]d a; C%[2]d b; }"),
-		"stopped after 1000": many(2000, "class C%d { Unknown%d u; }"),
-		"limit of 4 MiB":     sources(strings.Repeat(" ", 4<<20+1)),
-		"the limit is 32768": sources("package p; enum E {" + strings.Join(members, ",") + "}"),
-		"the limit is 10000": sources(class("int " + strings.Join(members[:10_001], ";int ") + ";")),
-		"limit of 255":       sources(class(strings.Repeat("a.", 200) + "B b;")),
+		"limit of 100 base":       many(102, "class C%d extends C%d {}"),
+		"limit of 256 MiB":        many(64, "class C%d { C%[2]d a; C%[2]d b; }"),
+		"stopped after 1000":      many(2000, "class C%d { Unknown%d u; }"),
+		"limit of 4 MiB":          sources(strings.Repeat(" ", 4<<20+1)),
+		"the limit is 32768":      sources("package p; enum E {" + strings.Join(members, ",") + "}"),
+		"the limit is 10000":      sources(class("int " + strings.Join(members[:10_001], ";int ") + ";")),
+		"limit of 3000000 words":  sources(class(strings.Repeat(";", 3_000_000))),
+		"limit of 100000 classes": sources("package p;" + strings.Repeat("enum E{X}", 100_001)),
+		"limit of 255":            sources(class(strings.Repeat("a.", 200) + "B b;")),
 	} {
 		if _, err := idl.Parse(list...); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("want %q, got %.200v", want, err)

@@ -11,6 +11,7 @@ type (
 		pkg     string
 		classes []*classDecl
 		enums   []*Enum
+		tokens  int
 	}
 	classDecl struct {
 		*Class
@@ -37,6 +38,7 @@ type parser struct {
 	scanner   scanner
 	source    *Source
 	tok, prev token
+	tokens    int
 	lastError int // the offset of the token that the latest syntax error was about
 }
 
@@ -56,11 +58,13 @@ func parseFile(src *Source, r *reporter) *fileDecl {
 	if file.pkg != "" && len(file.classes)+len(file.enums) == 0 && len(p.errors) == errorsBefore {
 		p.expected("a class or an enum")
 	}
+	file.tokens = p.tokens
 	return file
 }
 
 func (p *parser) next() {
 	p.prev, p.tok = p.tok, p.scanner.scan()
+	p.tokens++
 	if p.full() {
 		p.tok.kind = tokEOF
 	}

@@ -15,8 +15,8 @@ import (
 	"os"
 	"path/filepath"
 
+	"github.com/opscast/opscast/codegen"
 	"github.com/opscast/opscast/idl"
-	"github.com/opscast/opscast/internal/codegen"
 	"github.com/opscast/opscast/internal/version"
 )
 

@@ -9,12 +9,12 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/opscast/opscast/codegen"
+	aux "github.com/opscast/opscast/codegen/internal/odd/aux_"
+	"github.com/opscast/opscast/codegen/internal/odd/names"
+	other "github.com/opscast/opscast/codegen/internal/odd/type_/main_"
+	"github.com/opscast/opscast/codegen/internal/odd/user"
 	"github.com/opscast/opscast/idl"
-	"github.com/opscast/opscast/internal/codegen"
-	aux "github.com/opscast/opscast/internal/codegen/odd/aux_"
-	"github.com/opscast/opscast/internal/codegen/odd/names"
-	other "github.com/opscast/opscast/internal/codegen/odd/type_/main_"
-	"github.com/opscast/opscast/internal/codegen/odd/user"
 	"github.com/opscast/opscast/internal/stamps"
 	"github.com/opscast/opscast/ops/codec"
 )
@@ -43,15 +43,15 @@ func TestCheckedInCodeIsCurrent(t *testing.T) {
 		"ops/internal/builtin/idl":      "ops/internal",
 		"ops/codec/internal/before/idl": "ops/codec/internal/before",
 		"ops/codec/internal/after/idl":  "ops/codec/internal/after",
-		"internal/codegen/odd/idl":      "internal/codegen/odd",
+		"codegen/internal/odd/idl":      "codegen/internal/odd",
 		"bench/codec/idl":               "bench/codec",
 	} {
-		schema, err := idl.Load(filepath.Join("../..", source))
+		schema, err := idl.Load(filepath.Join("..", source))
 		must(t, err)
 		files, err := codegen.Generate(schema, "github.com/opscast/opscast/"+out)
 		must(t, err)
 		for _, f := range files {
-			old, err := os.ReadFile(filepath.Join("../..", out, f.Path))
+			old, err := os.ReadFile(filepath.Join("..", out, f.Path))
 			if err != nil || !bytes.Equal(bytes.ReplaceAll(old, []byte("\r"), nil), f.Source) {
 				t.Errorf("%s/%s is out of date: run go generate ./...", out, f.Path)
 			}
@@ -111,6 +111,18 @@ func TestWhatGoCannotExpress(t *testing.T) {
 	}
 	_, err := generate(t, chain(stamps.MaxChain))
 	must(t, err)
+}
+
+func TestTheLongestNamesFitInFileNames(t *testing.T) {
+	name := strings.Repeat("N", 254)
+	files, err := generate(t, "package a; class "+name+"a {} class "+name+"b {}")
+	must(t, err)
+	dir := t.TempDir()
+	_, err = codegen.Write(dir, files)
+	must(t, err)
+	if written, err := os.ReadDir(filepath.Join(dir, "a")); len(written) != 3 {
+		t.Error(written, err)
+	}
 }
 
 func TestCommentsStayComments(t *testing.T) {

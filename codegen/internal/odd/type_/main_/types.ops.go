@@ -4,7 +4,7 @@
 package main_
 
 import (
-	"github.com/opscast/opscast/internal/codegen/odd/names"
+	"github.com/opscast/opscast/codegen/internal/odd/names"
 	"github.com/opscast/opscast/ops/codec"
 )
 

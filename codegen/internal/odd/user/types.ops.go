@@ -4,9 +4,9 @@
 package user
 
 import (
-	codec2 "github.com/opscast/opscast/internal/codegen/odd/codec"
-	"github.com/opscast/opscast/internal/codegen/odd/names"
-	"github.com/opscast/opscast/internal/codegen/odd/type_/main_"
+	codec2 "github.com/opscast/opscast/codegen/internal/odd/codec"
+	"github.com/opscast/opscast/codegen/internal/odd/names"
+	"github.com/opscast/opscast/codegen/internal/odd/type_/main_"
 	"github.com/opscast/opscast/ops/codec"
 )
 

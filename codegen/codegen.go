@@ -57,7 +57,8 @@ type generator struct {
 func (g *generator) files(p *goPackage) []*file {
 	names := newScope(reservedFileNames...)
 	newFile := func(name string) *file {
-		return &file{generator: g, pkg: p, name: names.claimNumbered(strings.ToLower(strings.ReplaceAll(name, "_", ""))) + fileSuffix}
+		name = strings.ToLower(strings.ReplaceAll(name, "_", ""))
+		return &file{generator: g, pkg: p, name: names.claimNumbered(name[:min(len(name), maxFileName)]) + fileSuffix}
 	}
 	index := &file{generator: g, pkg: p, name: indexFile + fileSuffix}
 	index.index()

@@ -5,7 +5,7 @@ package main_
 import (
 	"encoding/binary"
 
-	"github.com/opscast/opscast/internal/codegen/odd/names"
+	"github.com/opscast/opscast/codegen/internal/odd/names"
 	"github.com/opscast/opscast/ops/codec"
 )
 

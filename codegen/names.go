@@ -12,6 +12,8 @@ import (
 const (
 	fileSuffix = ".ops.go"
 	indexFile  = "types"
+
+	maxFileName = 100 // before the suffix; a file system takes less than an IDL name may have
 )
 
 var (

@@ -2,4 +2,4 @@
 // checked in, so building the tests proves that it compiles.
 package odd
 
-//go:generate go run ../../../cmd/opsgen --out . --import github.com/opscast/opscast/internal/codegen/odd idl
+//go:generate go run ../../../cmd/opsgen --out . --import github.com/opscast/opscast/codegen/internal/odd idl
