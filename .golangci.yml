@@ -27,6 +27,9 @@ linters:
             - github.com/opscast/opscast/codegen
             - github.com/opscast/opscast/idl
             - github.com/opscast/opscast/internal/bell
+            - github.com/opscast/opscast/internal/layout
+            - github.com/opscast/opscast/internal/stamps
+            - github.com/opscast/opscast/internal/suggest
             - github.com/opscast/opscast/ops
             - github.com/opscast/opscast/transport
             - github.com/vmihailenco/msgpack/v5

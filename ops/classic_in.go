@@ -6,7 +6,7 @@ import (
 	"net/netip"
 	"time"
 
-	"github.com/opscast/opscast/ops/codec"
+	"github.com/opscast/opscast/internal/stamps"
 	"github.com/opscast/opscast/ops/internal/classic"
 	"github.com/opscast/opscast/ops/internal/pool"
 	"github.com/opscast/opscast/ops/internal/queue"
@@ -225,7 +225,7 @@ func (c *classicIn) setHead(shortStamp bool) {
 	e := &c.parser.Envelope
 	head := record.Head[[]byte]{Packed: e.Packed, Publisher: e.Publisher, TypeString: e.TypeString, Stamp: e.Stamp}
 	if shortStamp && len(e.Stamp) == 0 {
-		head.Stamp = []byte(codec.StampFromShort(e.Short[0], e.Short[1]))
+		head.Stamp = []byte(stamps.FromShort(e.Short[0], e.Short[1]))
 	}
 	c.head = head.Append(c.head[:0])
 }

@@ -9,8 +9,8 @@ import (
 	"strings"
 
 	"github.com/opscast/opscast/idl"
-	"github.com/opscast/opscast/idl/suggest"
 	"github.com/opscast/opscast/internal/ctl/ctlenv"
+	"github.com/opscast/opscast/internal/suggest"
 )
 
 // checkPath refuses a field's path that no sample of the topics could have, so

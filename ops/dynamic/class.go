@@ -5,7 +5,7 @@ import (
 	"slices"
 
 	"github.com/opscast/opscast/idl"
-	"github.com/opscast/opscast/ops/codec/layout"
+	"github.com/opscast/opscast/internal/layout"
 )
 
 // A valueType is an IDL type with what is needed to walk it.

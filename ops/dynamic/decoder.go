@@ -7,6 +7,7 @@ import (
 	"unsafe"
 
 	"github.com/opscast/opscast/idl"
+	"github.com/opscast/opscast/internal/stamps"
 	"github.com/opscast/opscast/ops/codec"
 )
 
@@ -35,7 +36,7 @@ type Decoder struct {
 	depth     int
 	budget    int64
 	patterned int64 // bytes made by $pattern
-	stamper   codec.Stamper
+	stamper   stamps.Stamper
 	values    arena[Value]
 	wires     arena[wire]
 	bytes     arena[byte]
@@ -103,8 +104,8 @@ func (d *Decoder) newObject(v *Value, c *class) error {
 	if d.depth > codec.MaxDepth {
 		return errTooDeep
 	}
-	if c.listed > codec.MaxChain {
-		return fmt.Errorf("%s has more than %d classes in its chain", c.name, codec.MaxChain)
+	if c.listed > stamps.MaxChain {
+		return fmt.Errorf("%s has more than %d classes in its chain", c.name, stamps.MaxChain)
 	}
 	v.typ, v.items = c.self, d.values.take(len(c.fields))
 	return d.charge(int64(len(c.fields)) * valueSize)

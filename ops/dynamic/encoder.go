@@ -7,6 +7,7 @@ import (
 
 	"github.com/vmihailenco/msgpack/v5"
 
+	"github.com/opscast/opscast/internal/stamps"
 	"github.com/opscast/opscast/ops/codec"
 )
 
@@ -15,7 +16,7 @@ type Encoder struct {
 	opts    codec.EncoderOptions
 	out     []byte
 	depth   int
-	stamper codec.Stamper
+	stamper stamps.Stamper
 
 	packed bytes.Buffer
 	packer *msgpack.Encoder // writes to packed, and so never fails

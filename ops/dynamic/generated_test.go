@@ -6,6 +6,7 @@ import (
 	"reflect"
 	"testing"
 
+	"github.com/opscast/opscast/internal/stamps"
 	"github.com/opscast/opscast/ops/codec"
 	"github.com/opscast/opscast/ops/dynamic"
 )
@@ -75,7 +76,7 @@ func TestRefusesWhatGeneratedCodeRefuses(t *testing.T) {
 		case 1:
 			raw.Data = append(raw.Data, 1)
 		case 2:
-			raw.Stamp = pick(f, "~5AAAAA", codec.ShortStamp(raw.Stamp), "other text")
+			raw.Stamp = pick(f, "~5AAAAA", stamps.Short(raw.Stamp), "other text")
 		default:
 			raw.Data[at] = byte(f.Uint32())
 		}

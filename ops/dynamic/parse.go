@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strconv"
 
-	"github.com/opscast/opscast/idl/suggest"
+	"github.com/opscast/opscast/internal/suggest"
 )
 
 // This file reads JSON objects.

@@ -6,6 +6,7 @@ import (
 	"fmt"
 
 	"github.com/opscast/opscast/idl"
+	"github.com/opscast/opscast/internal/stamps"
 	"github.com/opscast/opscast/ops/codec"
 )
 
@@ -19,7 +20,7 @@ const (
 func (d *Decoder) readSample(v *Value, sent *sentType, stamp string) error {
 	d.stamper.Reset()
 	err := d.readObject(v, sent.class, nil, sent.tagged)
-	stamped := len(stamp) > 0 && (err != nil || len(d.in) > 0) && codec.ShortStamp(stamp) != ""
+	stamped := len(stamp) > 0 && (err != nil || len(d.in) > 0) && stamps.Short(stamp) != ""
 	switch {
 	case err != nil && stamped && !errors.Is(err, codec.ErrUnknownClass) && !errors.Is(err, codec.ErrMismatch):
 		return mismatch("the sender's IDL describes this class differently, or the sample is damaged (%v)", err)
@@ -77,7 +78,7 @@ func (d *Decoder) readObject(v *Value, c, declared *class, tagged bool) (err err
 }
 
 // stampLevel counts level i of an object. Declared is nil at top level.
-func stampLevel(s *codec.Stamper, l *level, version uint8, i int, declared *class) {
+func stampLevel(s *stamps.Stamper, l *level, version uint8, i int, declared *class) {
 	if declared == nil {
 		s.Class(l.hashes[version])
 	} else if version > 0 || i >= len(declared.chain) {

@@ -8,8 +8,8 @@ import (
 	"slices"
 
 	"github.com/opscast/opscast/idl"
+	"github.com/opscast/opscast/internal/layout"
 	"github.com/opscast/opscast/ops/codec"
-	"github.com/opscast/opscast/ops/codec/layout"
 )
 
 // A verdict says whether a reader gets a sender's samples.

@@ -6,7 +6,7 @@ import (
 	"strings"
 
 	"github.com/opscast/opscast/idl"
-	"github.com/opscast/opscast/idl/suggest"
+	"github.com/opscast/opscast/internal/suggest"
 	"github.com/opscast/opscast/ops/config"
 	"github.com/opscast/opscast/ops/dynamic"
 )

@@ -7,9 +7,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/opscast/opscast/idl/suggest"
 	"github.com/opscast/opscast/internal/cli"
 	"github.com/opscast/opscast/internal/ctl/ctlenv"
+	"github.com/opscast/opscast/internal/suggest"
 	"github.com/opscast/opscast/ops"
 	"github.com/opscast/opscast/ops/config"
 )

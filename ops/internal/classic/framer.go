@@ -7,6 +7,7 @@ import (
 	"hash/crc32"
 	"slices"
 
+	"github.com/opscast/opscast/internal/stamps"
 	"github.com/opscast/opscast/ops/codec"
 )
 
@@ -123,7 +124,7 @@ func (f *Framer) stamp(stamp string, bare int, body []byte) {
 	case bare+len(body) > PieceSize:
 		e.Short = shortChecksum(e.Checksum)
 	case stamp != "":
-		s := codec.ShortStamp(stamp)
+		s := stamps.Short(stamp)
 		e.Short = [2]byte{s[1], s[2]}
 	}
 	f.render()
