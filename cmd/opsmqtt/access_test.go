@@ -102,16 +102,17 @@ func TestFaultyFilesNameTheirCause(t *testing.T) {
 	t.Parallel()
 	file := filepath.Join(t.TempDir(), "mqtt.toml")
 	for text, want := range map[string]string{
-		"[[listener]]\naddress = '0.0.0.0:1883'":                     "beyond loopback it needs a [[user]]",
-		"[[listener]]\naddr = '1883'":                                "mqtt.toml:2:1: there is no setting listener.addr",
-		"[api]\naddress = '8081'":                                    "it needs an [[api.user]]",
-		"[api]\naddress = '0.0.0.0:8081'" + user("api.user", "a"):    "unencrypted",
-		"[[listener]]\naddress = '0.0.0.0:1883'" + user("user", "a"): "unencrypted",
-		"\n":                     "the file is empty",
-		"[limits]\ninflight = 0": "limits.inflight is 0",
-		"[[user]]\nname = 'a'\npassword_hash = 'secret'":                                                 "opsmqtt passwd",
-		"[[rule]]\nname = 'r'\nsql = 'SELECT x'":                                                         `rule "r": sql: at byte 8`,
-		"[[bridge]]\nname = 'b'\nurl = 'h'\nca = 'f'\nin = [{topic='#'}]":                                "is not encrypted",
+		"[[listener]]\naddress = '0.0.0.0:1883'":                          "beyond loopback it needs a [[user]]",
+		"[[listener]]\naddr = '1883'":                                     "mqtt.toml:2:1: there is no setting listener.addr",
+		"[api]\naddress = '8081'":                                         "it needs an [[api.user]]",
+		"[api]\naddress = '0.0.0.0:8081'" + user("api.user", "a"):         "unencrypted",
+		"[[listener]]\naddress = '0.0.0.0:1883'" + user("user", "a"):      "unencrypted",
+		"data = “d”":                                                      "mqtt.toml:1:8: U+201C",
+		"\n":                                                              "the file is empty",
+		"[limits]\ninflight = 0":                                          "limits.inflight is 0",
+		"[[user]]\nname = 'a'\npassword_hash = 'secret'":                  "opsmqtt passwd",
+		"[[rule]]\nname = 'r'\nsql = 'SELECT x'":                          `rule "r": sql: at byte 8`,
+		"[[bridge]]\nname = 'b'\nurl = 'h'\nca = 'f'\nin = [{topic='#'}]": "is not encrypted",
 		"[[bridge]]\nname = 'b'\nurl = 'h'\nprotocol = '3.1.1'\nin = [{topic='#'}]\nout = [{topic='a'}]": "would come back",
 	} {
 		must(t, os.WriteFile(file, []byte(text), 0o600))

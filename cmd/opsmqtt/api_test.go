@@ -110,6 +110,7 @@ func TestARequestsBodyIsReadAsMeantOrRefused(t *testing.T) {
 	for body, want := range map[string]string{
 		"\ufeff" + `[{"topic": "t"}]`:                 "200",
 		"[{\"topic\": \"t\", \"payload\": \"\xe5\"}]": "not UTF-8",
+		`[{"topic": "t", "retain": true}]`:            "needs a payload",
 		`[{"topic": "t", "topic": "u"}]`:              "is there twice",
 		`[{"topic": "t", "qos": "1"}]`:                "qos cannot be a JSON string",
 		"[" + strings.Repeat("{},", 1000) + "{}]":     "over 1000 members",

@@ -189,8 +189,8 @@ func readPassword(cmd *cobra.Command) ([]byte, error) {
 	}
 	input, err := io.ReadAll(io.LimitReader(cmd.InOrStdin(), 4096))
 	password := bytes.TrimRight(text.Decode(input), "\r\n")
-	if err == nil && bytes.ContainsAny(password, "\r\n") {
-		err = errors.New("the password must be one line")
+	if err == nil && (bytes.ContainsAny(password, "\r\n") || text.Padded(string(password))) { // as echo leaves on Windows
+		err = errors.New("a password that is piped in must be one line, with no space at either end")
 	}
 	return password, err
 }

@@ -49,7 +49,7 @@ func TestTheFirstRuleThatFitsDecides(t *testing.T) {
 
 func TestFaultyRulesAreRefused(t *testing.T) {
 	all := []string{"#"}
-	for _, rule := range []Rule{{}, {Allow: all, Deny: all}, {Action: "read", Allow: all}, {User: "*", Deny: all}, {Deny: []string{"${user}"}}, {Deny: []string{"a#"}}} {
+	for _, rule := range []Rule{{}, {Allow: all, Deny: all}, {Action: "read", Allow: all}, {User: "*", Deny: all}, {Deny: []string{"${user}"}}, {Deny: []string{"a#"}}, {User: "ann ", Deny: all}} {
 		if _, err := NewACL([]Rule{rule}); err == nil {
 			t.Errorf("%+v passes", rule)
 		}

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/opscast/opscast/services/mqtt/internal/engine"
+	"github.com/opscast/opscast/services/mqtt/internal/text"
 	"github.com/opscast/opscast/services/mqtt/internal/topic"
 )
 
@@ -46,6 +47,10 @@ func (r *Rule) check() error {
 		return errors.New("it needs either allow or deny, with a list of filters")
 	case r.User == "*" || r.User == "#" || r.ClientID == "*" || r.ClientID == "#":
 		return errors.New("user and client_id are exact; leave them out to mean everyone")
+	}
+	names := append([]string{r.User, r.ClientID}, r.filters()...)
+	if i := slices.IndexFunc(names, text.Padded); i >= 0 {
+		return fmt.Errorf("%q starts or ends with a space", names[i])
 	}
 	for _, filter := range r.filters() {
 		expanded := topic.Expand(filter, "u", "c", "${topic}")

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"maps"
 	"net/http"
 	"slices"
@@ -100,7 +99,7 @@ func Handler(b *broker.Broker, host Host) http.Handler {
 
 // reload refuses a body, in which NanoMQ takes new settings, rather than seem to apply it.
 func (s *server) reload(r *http.Request) (*struct{}, error) {
-	if _, err := decode[struct{}](r); err != nil && !errors.Is(err, io.EOF) {
+	if _, err := decode[struct{}](r); err != nil && !errors.Is(err, errEmpty) {
 		return nil, errors.New("a reload takes no settings; it reads the configuration file again")
 	}
 	return nil, s.host.Reload()

@@ -18,7 +18,9 @@ import (
 // maxMembers bounds each array and object. Decoded, a short member can take a hundred times its bytes.
 const maxMembers, maxDepth = 1000, 8
 
-// decode reads a request's JSON. An empty body gives io.EOF.
+var errEmpty = errors.New("it is empty")
+
+// decode reads a request's JSON.
 func decode[T any](r *http.Request) (value T, err error) {
 	body, err := io.ReadAll(r.Body)
 	if errors.As(err, new(*http.MaxBytesError)) {
@@ -38,10 +40,10 @@ func unmarshal[T any](body []byte, value *T) error {
 		return errors.New("it is not UTF-8")
 	}
 	if len(bytes.TrimSpace(body)) == 0 {
-		return io.EOF
+		return errEmpty
 	}
-	if err := json.Unmarshal(body, new(json.RawMessage)); err != nil {
-		return err
+	if e, ok := errors.AsType[*json.SyntaxError](json.Unmarshal(body, new(json.RawMessage))); ok {
+		return fmt.Errorf("not JSON, at byte %d: %w", e.Offset, e)
 	}
 	if err := checkShape(gjson.ParseBytes(body), maxDepth); err != nil {
 		return err

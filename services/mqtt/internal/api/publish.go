@@ -22,7 +22,7 @@ type publication struct {
 	Topic    string     `json:"topic"`
 	Topics   string     `json:"topics"` // with commas between them
 	ClientID string     `json:"clientid"`
-	Payload  string     `json:"payload"`
+	Payload  *string    `json:"payload"`
 	Encoding string     `json:"encoding"`
 	QoS      byte       `json:"qos"`
 	Retain   bool       `json:"retain"`
@@ -62,12 +62,17 @@ func (s *server) publish(batch ...publication) error {
 }
 
 func (p publication) messages() (messages []*engine.Message, err error) {
-	payload := []byte(p.Payload)
+	var payload []byte
+	if p.Payload != nil {
+		payload = []byte(*p.Payload)
+	}
 	switch {
 	case p.QoS > 2 || p.Topic+p.Topics == "":
 		return nil, errors.New("a message needs topic or topics, and a qos of 0, 1 or 2")
+	case p.Retain && p.Payload == nil:
+		return nil, errors.New(`a retained message needs a payload; "" removes the one that is there`)
 	case p.Encoding == "base64":
-		if payload, err = base64.StdEncoding.DecodeString(p.Payload); err != nil {
+		if payload, err = base64.StdEncoding.DecodeString(string(payload)); err != nil {
 			return nil, fmt.Errorf("payload: %w", err)
 		}
 	case p.Encoding != "" && p.Encoding != "plain":

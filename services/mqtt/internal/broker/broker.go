@@ -9,6 +9,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/opscast/opscast/internal/bell"
 	"github.com/opscast/opscast/services/mqtt/internal/engine"
 	"github.com/opscast/opscast/services/mqtt/internal/packet"
 )
@@ -39,7 +40,7 @@ type Broker struct {
 	disk    Disk
 	warn    *Warner
 	budgets *budgets
-	changed chan struct{} // wakes the committer
+	changed bell.Bell // wakes the committer
 	stop    chan struct{}
 	stopped chan struct{}
 	serving sync.WaitGroup
@@ -61,7 +62,7 @@ func New(ctx context.Context, disk Disk, policy engine.Policy, log *slog.Logger)
 		return nil, err
 	}
 	b := &Broker{disk: disk, warn: newWarner(log), budgets: newBudgets(), conns: map[*conn]bool{}, limits: policy.Limits,
-		changed: make(chan struct{}, 1), stop: make(chan struct{}), stopped: make(chan struct{})}
+		changed: bell.New(), stop: make(chan struct{}), stopped: make(chan struct{})}
 	b.stored.L = &b.mu
 	b.engine = engine.New(policy, state, time.Now(), func(why engine.Drop, who, detail string) {
 		if warnings[why] != "" {
@@ -138,7 +139,7 @@ func (b *Broker) Do(f func(*engine.Engine)) {
 	defer b.mu.Unlock()
 	b.engine.SetTime(time.Now())
 	if f(b.engine); b.engine.Backlog() > 0 {
-		signal(b.changed)
+		b.changed.Ring()
 	}
 }
 
@@ -231,11 +232,4 @@ func (b *Broker) Relay(messages ...*engine.Message) error {
 		return err
 	}
 	return nil
-}
-
-func signal(c chan struct{}) {
-	select {
-	case c <- struct{}{}:
-	default:
-	}
 }

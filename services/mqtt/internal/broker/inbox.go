@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/opscast/opscast/internal/bell"
 	"github.com/opscast/opscast/services/mqtt/internal/engine"
 )
 
@@ -15,12 +16,12 @@ import (
 type Inbox struct {
 	b    *Broker
 	name string
-	wake chan struct{}
+	wake bell.Bell
 }
 
 func (b *Broker) openInbox(opts engine.InboxOptions) *Inbox {
-	in := &Inbox{b, opts.Name, make(chan struct{}, 1)}
-	opts.Wake = func() { signal(in.wake) }
+	in := &Inbox{b, opts.Name, bell.New()}
+	opts.Wake = in.wake.Ring
 	b.Do(func(e *engine.Engine) { e.OpenInbox(opts) })
 	return in
 }

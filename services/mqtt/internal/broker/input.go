@@ -83,17 +83,18 @@ func (in *input) readWhole(ctx context.Context, budget *semaphore.Weighted, size
 		in.deadline = in.deadline.Add(time.Since(began)) // the wait was not the client's
 	}
 	for len(in.bytes) < size {
-		deadline, end := time.Now().Add(stallTimeout), min(size, len(in.bytes)+maxRead)
+		deadline, rest := time.Now().Add(stallTimeout), in.bytes[len(in.bytes):size]
 		if !in.deadline.IsZero() && in.deadline.Before(deadline) {
 			deadline = in.deadline
 		}
 		if err := in.net.SetReadDeadline(deadline); err != nil {
 			return err
 		}
-		if _, err := io.ReadFull(in.net, in.bytes[len(in.bytes):end]); err != nil {
+		n, err := io.ReadAtLeast(in.net, rest, min(len(rest), maxRead))
+		if err != nil {
 			return err
 		}
-		in.bytes = in.bytes[:end]
+		in.bytes = in.bytes[:len(in.bytes)+n]
 	}
 	return in.net.SetReadDeadline(in.deadline)
 }

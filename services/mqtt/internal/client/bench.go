@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/opscast/opscast/internal/bell"
 	"github.com/opscast/opscast/services/mqtt/internal/packet"
 )
 
@@ -44,7 +45,7 @@ type run struct {
 	topic    string
 	received []atomic.Uint64
 	awaited  atomic.Uint64 // the count that the publisher waits for
-	progress chan struct{}
+	progress bell.Bell
 }
 
 // Run runs the load. It fails if any message is lost, repeated or out of order.
@@ -52,7 +53,7 @@ func (l Load) Run(ctx context.Context) (result Result, err error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	group, ctx := errgroup.WithContext(ctx)
-	r := &run{Load: l, topic: "bench/" + rand.Text()[:8], received: make([]atomic.Uint64, l.Subscribers), progress: make(chan struct{}, 1)}
+	r := &run{Load: l, topic: "bench/" + rand.Text()[:8], received: make([]atomic.Uint64, l.Subscribers), progress: bell.New()}
 	group.Go(func() error {
 		for i := range r.received {
 			c, err := l.Connect(ctx)
@@ -86,10 +87,7 @@ func (r *run) receive(c *Client, count *atomic.Uint64) error {
 		}
 		// What was read may end in packets that are no messages, as it does at QoS 2.
 		if count.Store(n + 1); c.used == len(c.in) || n+1 == r.awaited.Load() {
-			select {
-			case r.progress <- struct{}{}:
-			default:
-			}
+			r.progress.Ring()
 		}
 	}
 }

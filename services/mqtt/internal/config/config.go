@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"reflect"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/pelletier/go-toml/v2"
 
@@ -79,7 +80,7 @@ func Load(path string) (*Config, error) {
 	c := Default()
 	c.Listeners = nil
 	if err := toml.NewDecoder(bytes.NewReader(source)).DisallowUnknownFields().Decode(c); err != nil {
-		return nil, explain(path, err)
+		return nil, explain(path, source, err)
 	}
 	if len(c.Listeners) == 0 {
 		c.Listeners = Default().Listeners
@@ -91,7 +92,7 @@ func Load(path string) (*Config, error) {
 	return c, nil
 }
 
-func explain(path string, err error) error {
+func explain(path string, source []byte, err error) error {
 	if unknown, ok := errors.AsType[*toml.StrictMissingError](err); ok {
 		var errs []error
 		for _, e := range unknown.Errors {
@@ -102,6 +103,12 @@ func explain(path string, err error) error {
 	}
 	if e, ok := errors.AsType[*toml.DecodeError](err); ok {
 		line, column := e.Position()
+		// The decoder names just the first byte of a curly quote or a no-break space.
+		if lines := bytes.Split(source, []byte("\n")); line <= len(lines) && column <= len(lines[line-1]) {
+			if r, size := utf8.DecodeRune(lines[line-1][column-1:]); size > 1 {
+				err = fmt.Errorf("%#U can only stand within plain quotes", r)
+			}
+		}
 		return fmt.Errorf("%s:%d:%d: %w", path, line, column, err)
 	}
 	return fmt.Errorf("%s: %w", path, err)

@@ -35,7 +35,7 @@ func DefaultLimits() Limits {
 	return Limits{
 		Connections: 50_000, Sessions: 100_000, Subscriptions: 1000, AllSubscriptions: 1_000_000,
 		PacketBytes: 4 << 20, Inflight: 256,
-		QueueMessages: 250_000, QueueBytes: 128 << 20, AllQueueBytes: 1 << 30,
+		QueueMessages: 250_000, QueueBytes: 128 << 20, AllQueueBytes: 512 << 20,
 		RetainedMessages: 100_000, RetainedBytes: 128 << 20,
 	}
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/opscast/opscast/services/mqtt/internal/engine"
 	"github.com/opscast/opscast/services/mqtt/internal/packet"
 	"github.com/opscast/opscast/services/mqtt/internal/rules/query"
+	"github.com/opscast/opscast/services/mqtt/internal/text"
 	"github.com/opscast/opscast/services/mqtt/internal/topic"
 )
 
@@ -51,6 +52,8 @@ func New(config Config, database Database) (*Rule, error) {
 		err = fmt.Errorf("no [[database]] is named %q", config.Database)
 	case config.Database != "" && !isIdentifier(config.Table):
 		err = fmt.Errorf("table %q: use letters, digits and _", config.Table)
+	case text.Padded(config.Republish):
+		err = fmt.Errorf("republish %q: it starts or ends with a space", config.Republish)
 	case config.Republish != "" && (topic.CheckName(sample) != nil || strings.Contains(sample, "${")):
 		err = fmt.Errorf("republish %q: it must be a topic with no wildcards, and may hold ${topic}, ${clientid} and ${username}", config.Republish)
 	}
@@ -82,7 +85,11 @@ func (r *Rule) selects(m *engine.Message) (query.Row, bool) {
 	if !slices.ContainsFunc(r.query.Filters, func(filter string) bool { return topic.Covers(filter, m.Topic) }) {
 		return nil, false
 	}
-	return r.query.Select(m)
+	row, err := r.query.Select(m)
+	if err != nil {
+		r.GiveUp(m, err)
+	}
+	return row, row != nil
 }
 
 func (r *Rule) republish(batch []*engine.Message) (int, error) {

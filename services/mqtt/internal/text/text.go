@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"strings"
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
@@ -20,6 +21,9 @@ func Decode(b []byte) []byte {
 	decoded, _, _ := transform.Bytes(unicode.BOMOverride(transform.Nop), b) // these decoders do not fail
 	return decoded
 }
+
+// Padded reports whether s starts or ends with a space, which in a name is a slip that nobody sees.
+func Padded(s string) bool { return strings.TrimSpace(s) != s }
 
 // ReadFile reads and decodes a file of up to 16 MiB.
 func ReadFile(path string) ([]byte, error) {

@@ -3,6 +3,7 @@ package query
 import (
 	"cmp"
 	"encoding/json"
+	"errors"
 	"math"
 	"math/big"
 	"strconv"
@@ -20,8 +21,9 @@ type Value = gjson.Result
 // A Row holds a value for each of a query's columns.
 type Row []Value
 
-// Select returns the row for a message, or false if the condition does not hold.
-func (q *Query) Select(m *engine.Message) (Row, bool) {
+// Select returns the row for a message, or nil if the condition does not hold.
+// The error says why the condition could not be decided, unless that was just for a missing member.
+func (q *Query) Select(m *engine.Message) (Row, error) {
 	s := &scope{message: m}
 	if decoded := text.Decode(m.Payload); json.Valid(decoded) {
 		s.payload, s.isJSON = string(decoded), true
@@ -31,7 +33,17 @@ func (q *Query) Select(m *engine.Message) (Row, bool) {
 	for _, value := range q.selected {
 		s.row = append(s.row, value(s))
 	}
-	return s.row, q.where == nil || q.where(s).Type == gjson.True
+	if q.where == nil {
+		return s.row, nil
+	}
+	switch q.where(s).Type {
+	case gjson.True:
+		return s.row, nil
+	case gjson.Null:
+		return nil, s.doubt
+	default:
+		return nil, nil
+	}
 }
 
 // JSON returns a row as an object.
@@ -61,7 +73,13 @@ type scope struct {
 	payload string
 	isJSON  bool
 	row     Row
+	doubt   error // why some value is NULL that the rule's author would not expect to be
 }
+
+var (
+	errNotJSON = errors.New("its payload is not JSON")
+	errKinds   = errors.New("the condition meets a value of another kind, such as a number in quotes")
+)
 
 type expr func(*scope) Value
 
@@ -101,6 +119,7 @@ func field(name string) expr {
 func member(path string) expr {
 	return func(s *scope) Value {
 		if !s.isJSON {
+			s.doubt = errNotJSON
 			return Value{}
 		}
 		return gjson.Get(s.payload, path)
@@ -124,7 +143,14 @@ func binary(operator string, left, right expr) expr {
 	case "+", "-", "*", "/":
 		apply = arithmetic
 	}
-	return func(s *scope) Value { return apply(operator, left(s), right(s)) }
+	return func(s *scope) Value {
+		a, b := left(s), right(s)
+		result := apply(operator, a, b)
+		if result.Type == gjson.Null && a.Type != b.Type && a.Type != gjson.Null && b.Type != gjson.Null {
+			s.doubt = errKinds
+		}
+		return result
+	}
 }
 
 // logic is SQL's, in which NULL is unknown.

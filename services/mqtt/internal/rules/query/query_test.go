@@ -2,6 +2,7 @@ package query
 
 import (
 	"encoding/json"
+	"errors"
 	"strings"
 	"testing"
 
@@ -36,11 +37,23 @@ func TestSelections(t *testing.T) {
 			continue
 		}
 		got := ""
-		if row, ok := q.Select(message(c.payload)); ok {
+		if row, _ := q.Select(message(c.payload)); row != nil {
 			got = string(q.JSON(row))
 		}
 		if got != c.want {
 			t.Errorf("%s gives %s", c.sql, got)
+		}
+	}
+}
+
+func TestAConditionThatCannotBeDecidedSaysWhy(t *testing.T) {
+	q, err := Parse(`SELECT payload.x AS x FROM "t" WHERE x > 10`)
+	if err != nil {
+		t.Fatal(err)
+	}
+	for payload, want := range map[string]error{`{"x": "11"}`: errKinds, `{"x": 11,}`: errNotJSON, `{"y": 11}`: nil, "\ufeff" + `{"x": 1}`: nil} {
+		if row, err := q.Select(message(payload)); row != nil || !errors.Is(err, want) {
+			t.Errorf("%s gives %v, %v", payload, row, err)
 		}
 	}
 }
@@ -72,7 +85,7 @@ func FuzzQuery(f *testing.F) {
 		if err != nil {
 			return
 		}
-		if row, _ := q.Select(message(payload)); !json.Valid(q.JSON(row)) {
+		if row, _ := q.Select(message(payload)); row != nil && !json.Valid(q.JSON(row)) {
 			t.Fatalf("the row is no JSON: %s", q.JSON(row))
 		}
 		for _, name := range q.Columns {
