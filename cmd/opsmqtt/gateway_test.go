@@ -28,6 +28,7 @@ func newBus(t *testing.T) bus {
 	const class = "foopackage.FooData"
 	file := ctltest.New(t, nil, ctltest.Topic{Name: "Both", Type: class}, ctltest.Topic{Name: "Out", Type: class},
 		ctltest.Topic{Name: "Packed", Type: class, XML: "<encoding>msgpack</encoding>"},
+		ctltest.Topic{Name: "Sure", Type: class, XML: "<delivery>reliable</delivery>"},
 		ctltest.Topic{Name: "Secret", Type: class, XML: ctltest.Encrypted}).Config
 	p, err := ops.Join(file, "", nil)
 	must(t, err)
@@ -111,6 +112,20 @@ func TestTheGatewayOpensOnlyWhatItIsToldAndDoesNotLoop(t *testing.T) {
 	expect = b.reader("Packed")
 	c.publish("ops/Packed/k", string(m.Payload))
 	expect("k", "binary")
+}
+
+func TestACommandThatNobodyHearsIsReported(t *testing.T) {
+	t.Parallel()
+	b := newBus(t)
+	s := b.gateway(`{name = 'Sure', from_mqtt = true}`)
+	s.run("pub", "ops/Sure", `{}`).fails("no matching subscribers")
+	s.await("no OPS program subscribes")
+	expect, c := b.reader("Sure"), connect(t, s.address, nil)
+	eventually(t, "the subscriber to be known", func() bool {
+		ack, err := c.Publish(t.Context(), &paho.Publish{Topic: "ops/Sure/k", QoS: 1, Payload: []byte(`{"text": "go"}`)})
+		return err == nil && ack.ReasonCode == 0
+	})
+	expect("k", "go")
 }
 
 func TestAnEncryptedTopicOpensByItsExactName(t *testing.T) {

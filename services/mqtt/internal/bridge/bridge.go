@@ -62,7 +62,6 @@ func (b *Bridge) Run(ctx context.Context, task broker.Task) {
 	b.Task = task
 	var backoff broker.Backoff
 	for again := true; again; again = backoff.Wait(ctx) {
-		b.Down.Store(true)
 		began := time.Now()
 		if err := b.connect(ctx); ctx.Err() == nil {
 			b.Warn("the bridge is down, and will try again", "error", err)

@@ -69,10 +69,11 @@ func Connect(ctx context.Context, server dial.Server, login packet.Login, props 
 }
 
 func failure(reason packet.Reason, p *packet.Packet) error {
-	if !reason.Failed() {
+	// Having no subscribers is everyday, unless the broker takes the trouble to explain it.
+	detail, explained := p.Props.Get(packet.ReasonString)
+	if !reason.Failed() && (reason != packet.NoSubscribers || !explained) {
 		return nil
 	}
-	detail, _ := p.Props.Get(packet.ReasonString)
 	return &packet.Error{Reason: reason, Detail: detail.Text}
 }
 
@@ -172,6 +173,7 @@ func (c *Client) step() (*packet.Packet, error) {
 		c.write(&packet.Packet{Type: packet.Pubcomp, ID: p.ID})
 	case p.Type == packet.Pubrec && !p.Reason.Failed():
 		c.write(&packet.Packet{Type: packet.Pubrel, ID: p.ID})
+		return p, failure(p.Reason, p)
 	case p.Type == packet.Puback, p.Type == packet.Pubrec, p.Type == packet.Pubcomp:
 		delete(c.unacked, p.ID)
 		return p, failure(p.Reason, p)

@@ -153,6 +153,7 @@ func (d *Daemon) startWorkers(p *plan, inForce <-chan struct{}) {
 		ctx, stop := context.WithCancel(context.Background())
 		w := &running{d.broker.NewTask(queue), job.settings, stop, make(chan struct{})}
 		d.workers[name] = w
+		w.Down.Store(true) // until it says otherwise
 		go func() {
 			defer close(w.done)
 			<-inForce

@@ -49,7 +49,6 @@ type stalled struct {
 }
 
 func (s stalled) Run(_ context.Context, task broker.Task) {
-	task.Down.Store(true)
 	task.Warn("what was made through the API cannot run, and its messages wait", "error", s.why)
 }
 

@@ -58,6 +58,7 @@ type Policy struct {
 	// Allow says whether a client may use a topic or filter.
 	Allow func(Client, Action, string) bool
 	// Admit may refuse a message, or set its Retain, before anyone gets it.
+	// A reason that is no failure lets the message pass, and is told to its publisher.
 	Admit func(*Message) *packet.Error
 }
 

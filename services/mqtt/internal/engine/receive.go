@@ -91,7 +91,7 @@ func (c *Conn) onPublish(p *packet.Packet) *packet.Error {
 		return &packet.Error{Reason: packet.ReceiveExceeded}
 	default:
 		refusal := e.publishAs(s, p)
-		if refusal == nil || c.info.Version != packet.V5 {
+		if !refusal.Failed() || c.info.Version != packet.V5 {
 			e.setReceipt(s, p.ID, true)
 			c.receiveQuota--
 		}

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/opscast/opscast/services/mqtt/internal/packet"
@@ -34,18 +35,18 @@ func (e *Engine) publish(m *Message) (refusal *packet.Error) {
 	} else if e.policy.Admit != nil {
 		refusal = e.policy.Admit(m)
 	}
-	if refusal != nil {
+	if refusal.Failed() {
 		e.drop(DropInvalid, m.From.ID, refusal.Error())
 		return refusal
 	}
 	e.stats.Received++
 	if m.Time = e.now; m.Retain {
-		refusal = e.retain(m)
+		refusal = cmp.Or(e.retain(m), refusal)
 	}
 	if m.Quiet {
 		return refusal
 	}
-	if taken, refused := e.route(m); refused > 0 && taken == 0 && refusal == nil {
+	if taken, refused := e.route(m); refused > 0 && taken == 0 && !refusal.Failed() {
 		return packet.Errorf(packet.QuotaExceeded, "the queue of every subscriber is full")
 	}
 	return refusal

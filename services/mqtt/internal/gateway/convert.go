@@ -100,6 +100,8 @@ func (c *channel) toOPS(ctx context.Context) {
 				err = c.pub.Write(ctx, raw)
 			}
 			switch {
+			case err == nil && c.unheard():
+				c.GiveUp(m, errUnheard)
 			case err == nil:
 				c.Handled.Add(1)
 			case ctx.Err() != nil:

@@ -6,11 +6,13 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"slices"
 	"strings"
 	"sync"
 
 	"github.com/opscast/opscast/ops"
 	"github.com/opscast/opscast/ops/codec"
+	"github.com/opscast/opscast/ops/config"
 	"github.com/opscast/opscast/services/mqtt/internal/broker"
 	"github.com/opscast/opscast/services/mqtt/internal/engine"
 	"github.com/opscast/opscast/services/mqtt/internal/packet"
@@ -137,8 +139,19 @@ func (g *Gateway) Admit(m *engine.Message) *packet.Error {
 		}
 		// It stands for its sample, which is not published back, so it must replace the retained one.
 		m.Retain = m.Retain || c.Retain && c.sub != nil
+		if m.QoS > 0 && c.unheard() {
+			return &packet.Error{Reason: packet.NoSubscribers, Detail: fmt.Sprintf("%s: %v", m.Topic, errUnheard)}
+		}
 	}
 	return nil
+}
+
+var errUnheard = errors.New("no OPS program subscribes to it now")
+
+// unheard reports whether a sample of a reliable topic would reach only those who watch, now or later.
+func (c *channel) unheard() bool {
+	return c.ops.Delivery == config.Reliable && c.ops.HistoryDepth == 0 &&
+		!slices.ContainsFunc(c.pub.Stats().Members, func(m ops.Member) bool { return !m.Passive && m.Name != c.g.name })
 }
 
 func clearsRetained(m *engine.Message) bool { return m.Retain && len(m.Payload) == 0 }

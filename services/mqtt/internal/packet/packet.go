@@ -165,6 +165,9 @@ func Errorf(reason Reason, format string, args ...any) *Error {
 	return &Error{reason, fmt.Sprintf(format, args...)}
 }
 
+// Failed reports false for nil, and for a reason that only informs.
+func (e *Error) Failed() bool { return e != nil && e.Reason.Failed() }
+
 func (e *Error) Error() string {
 	if e.Detail == "" {
 		return e.Reason.String()

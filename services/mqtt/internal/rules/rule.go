@@ -68,6 +68,7 @@ func (r *Rule) Queue() engine.InboxOptions {
 // Run acts on messages until ctx ends. They wait while a database cannot be reached.
 func (r *Rule) Run(ctx context.Context, task broker.Task) {
 	if r.Task = task; r.config.Republish != "" {
+		r.Down.Store(false)
 		_ = r.Inbox.Drain(ctx, batchSize, r.republish) // it ends with ctx or with the disk, which the broker reports
 		return
 	}

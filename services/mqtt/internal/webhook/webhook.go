@@ -96,6 +96,7 @@ func (h *Hook) Queue() engine.InboxOptions {
 // Run posts events until ctx ends.
 func (h *Hook) Run(ctx context.Context, task broker.Task) {
 	h.Task = task
+	h.Down.Store(false)
 	defer h.client.CloseIdleConnections()
 	_ = h.Inbox.Drain(ctx, 1, func(batch []*engine.Message) (int, error) { // it only ends with ctx
 		if !h.deliver(ctx, batch[0]) {
