@@ -31,6 +31,15 @@ func newDomain(t *testing.T, topicLines string) (path string, p *ops.Participant
 	return path, p
 }
 
+// counted adds up the samples in the lines of the log that hold a phrase.
+func (p *process) counted(phrase string) (sum int64) {
+	for _, m := range regexp.MustCompile(phrase+`.* samples=(\d+)`).FindAllStringSubmatch(p.said(), -1) {
+		n, _ := strconv.ParseInt(m[1], 10, 64)
+		sum += n
+	}
+	return sum
+}
+
 func TestAKilledLinkRepeatsNothingAndSaysWhatMayBeMissing(t *testing.T) {
 	t.Parallel()
 	farConfig, far := newDomain(t, "<delivery>reliable</delivery>")
@@ -63,10 +72,7 @@ func TestAKilledLinkRepeatsNothingAndSaysWhatMayBeMissing(t *testing.T) {
 	}
 	for _, link := range links {
 		link.kill()
-		for _, m := range regexp.MustCompile(`cut short.* samples=(\d+)`).FindAllStringSubmatch(link.said(), -1) {
-			n, _ := strconv.ParseInt(m[1], 10, 64)
-			reported += n
-		}
+		reported += link.counted("cut short")
 	}
 	if t.Logf("%d missing, %d reported", missing, reported); missing > reported {
 		t.Fail()

@@ -169,7 +169,10 @@ func TestARepeatedAppendStoresOnce(t *testing.T) {
 	check(t, errors.Join(topic.Append(ctx, "id", nil), topic.Append(ctx, "id", nil)))
 	now, err := topic.Refresh(ctx)
 	check(t, err)
-	if done, err := topic.EndsWith(ctx, "id"); err != nil || !done || now.Last != 1 {
-		t.Errorf("%d entries; the last is ours: %v, %v", now.Last, done, err)
+	own, unanswered := now.Exclusive(), now.Exclusive()
+	check(t, own.Append(ctx, "own", nil))
+	wantError(t, unanswered.Append(ctx, "own", nil), broker.ErrConflict)
+	if done, err := own.EndsWith(ctx, "own"); err != nil || !done || own.Last != 2 {
+		t.Errorf("%d entries; the last is ours: %v, %v", own.Last, done, err)
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"os"
 	"os/user"
+	"time"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
@@ -15,7 +16,10 @@ import (
 	"github.com/opscast/opscast/services/broker/internal/store"
 )
 
-const defaultAddress = "127.0.0.1:4280"
+const (
+	defaultAddress = "127.0.0.1:4280"
+	startTime      = 2 * time.Second
+)
 
 // A session is the flags that all commands share, and the connection that they give.
 type session struct {
@@ -86,12 +90,21 @@ func (s *session) dial(linked bool) (*store.Conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	conn, err := store.Dial(s.servers, o)
+	conn, err := awaitBroker(func() (*store.Conn, error) { return store.Dial(s.servers, o) })
 	if linked && errors.Is(err, store.ErrNoTLS) {
 		o.TLS = nil
 		return store.Dial(s.servers, o)
 	}
 	return conn, err
+}
+
+// awaitBroker allows for one that the line before, in a script, has just started.
+func awaitBroker[Conn any](dial func() (Conn, error)) (Conn, error) {
+	for began := time.Now(); ; time.Sleep(20 * time.Millisecond) {
+		if conn, err := dial(); !errors.Is(err, store.ErrNoBroker) || time.Since(began) > startTime {
+			return conn, err
+		}
+	}
 }
 
 // connected makes a command's RunE, which connects unless the prompt has.
@@ -102,7 +115,7 @@ func (s *session) connected(run func(cmd *cobra.Command, args []string) error) f
 			if err != nil {
 				return err
 			}
-			if s.client, err = broker.Dial(s.servers, &o); err != nil {
+			if s.client, err = awaitBroker(func() (*broker.Client, error) { return broker.Dial(s.servers, &o) }); err != nil {
 				return err
 			}
 			defer s.client.Close()

@@ -20,9 +20,10 @@ import (
 
 // domainFlags name a domain and its site.
 type domainFlags struct {
-	env     ctlenv.Env
-	site    string
-	secrecy site.Secrecy
+	env             ctlenv.Env
+	site            string
+	secrecy         site.Secrecy
+	linkCredentials string
 }
 
 func (f *domainFlags) addFlags(cmd *cobra.Command) {
@@ -30,6 +31,20 @@ func (f *domainFlags) addFlags(cmd *cobra.Command) {
 	cmd.Flags().StringVar(&f.site, "site", "", "the site's `name`; its topics are kept as SITE/TOPIC (default the domain's ID)")
 	cmd.Flags().StringArrayVar(&f.secrecy.KeyFiles, "key", nil, "a `file` of more keys for reading encrypted samples; may be repeated")
 	cmd.Flags().BoolVar(&f.secrecy.ClearText, "clear-text", false, "publish samples even if only one of their two topics is encrypted")
+	cmd.Flags().StringVar(&f.linkCredentials, "link-credentials", "", "the other sites' credentials `file` (default that of --credentials)")
+}
+
+// link reads the value of a --link.
+func (f *domainFlags) link(s *session, d *config.Domain, text string) (link site.Link, err error) {
+	link = site.Link{Site: d.ID, Servers: text}
+	if name, servers, named := strings.Cut(text, "="); named && !strings.Contains(name, ":") {
+		link.Site, link.Servers = name, servers
+	}
+	if _, err := store.Hosts(link.Servers); err != nil {
+		return link, fmt.Errorf("--link: %w", err)
+	}
+	link.Options, err = s.options(cmp.Or(f.linkCredentials, s.credentials))
+	return link, err
 }
 
 // siteFlags say what to keep of a domain, and what to fetch into it.
@@ -37,7 +52,6 @@ type siteFlags struct {
 	domainFlags
 	config             site.Config
 	keep, fetch, links []string
-	linkCredentials    string
 }
 
 func (f *siteFlags) addFlags(cmd *cobra.Command) {
@@ -47,7 +61,6 @@ func (f *siteFlags) addFlags(cmd *cobra.Command) {
 	flags.StringArrayVar(&f.links, "link", nil, "publish here what another site keeps, given as `[SITE=]ADDRESSES`; may be repeated")
 	flags.StringSliceVar(&f.fetch, "fetch", nil, "the `topics` that links bring here (default those that are kept)")
 	flags.Var((*moment)(&f.config.Since), "link-since", "where a new link starts, in place of the oldest sample; 0s is now")
-	flags.StringVar(&f.linkCredentials, "link-credentials", "", "the other sites' credentials `file` (default that of --credentials)")
 }
 
 // resolve returns the site that the flags describe, or nil if they name no topics.
@@ -79,14 +92,8 @@ func (f *siteFlags) resolve(cmd *cobra.Command, s *session) (_ *site.Config, err
 		c.Fetch = c.Keep
 	}
 	for _, text := range f.links {
-		link := site.Link{Site: c.Domain.ID, Servers: text}
-		if name, servers, named := strings.Cut(text, "="); named && !strings.Contains(name, ":") {
-			link.Site, link.Servers = name, servers
-		}
-		if _, err := store.Hosts(link.Servers); err != nil {
-			return nil, fmt.Errorf("--link: %w", err)
-		}
-		if link.Options, err = s.options(cmp.Or(f.linkCredentials, s.credentials)); err != nil {
+		link, err := f.link(s, c.Domain, text)
+		if err != nil {
 			return nil, err
 		}
 		c.Links = append(c.Links, link)
@@ -158,6 +165,7 @@ func (s *session) keep() *cobra.Command {
 func (s *session) replay() *cobra.Command {
 	var flags domainFlags
 	var r site.Replay
+	var from string
 	cmd := &cobra.Command{
 		Use:     "replay TOPIC",
 		Short:   "Publish the kept samples of an OPS topic again",
@@ -174,7 +182,13 @@ func (s *session) replay() *cobra.Command {
 			if r.Topic, err = r.Domain.Topic(strings.TrimPrefix(args[0], site.TopicName(r.Site, ""))); err != nil {
 				return err
 			}
-			conn, err := s.dial(false)
+			if from != "" {
+				r.Link = &site.Link{}
+				if *r.Link, err = flags.link(s, r.Domain, from); err != nil {
+					return err
+				}
+			}
+			conn, err := s.dial(r.Link != nil)
 			if err != nil {
 				return err
 			}
@@ -186,8 +200,9 @@ func (s *session) replay() *cobra.Command {
 		},
 	}
 	flags.addFlags(cmd)
+	cmd.Flags().StringVar(&from, "link", "", "publish what another site keeps, given as `[SITE=]ADDRESSES`; --server is still this site's broker")
 	addStart(cmd, &r.From, &r.Since)
 	cmd.Flags().Float64Var(&r.Speed, "speed", 1, "how many times faster than they arrived; 0 means as fast as possible")
-	cmd.Flags().IntVar(&r.Subscribers, "wait", 0, "first wait for `N` subscribers, of which the keeper is one")
+	cmd.Flags().IntVar(&r.Subscribers, "wait", 0, "first wait for `N` subscribers, of which a keeper is one")
 	return cmd
 }

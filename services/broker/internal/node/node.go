@@ -19,7 +19,11 @@ import (
 	"github.com/opscast/opscast/services/broker/internal/store"
 )
 
-const minStore = 1 << 20
+const (
+	minStore = 1 << 20
+	// Each topic takes a descriptor, and up to a megabyte while it is being read.
+	maxTopics = 2000
+)
 
 // Config says how a broker runs.
 type Config struct {
@@ -93,7 +97,7 @@ func (n *Node) limit(c Config) error {
 		limit *= store.Replicas // an account counts every copy
 	}
 	return n.server.GlobalAccount().UpdateJetStreamLimits(map[string]server.JetStreamAccountLimits{"": {
-		MaxStore: limit, MaxMemory: -1, MaxStreams: -1, MaxConsumers: -1, MaxAckPending: -1, MemoryMaxStreamBytes: -1, StoreMaxStreamBytes: -1,
+		MaxStore: limit, MaxMemory: -1, MaxStreams: maxTopics + 1, MaxConsumers: -1, MaxAckPending: -1, MemoryMaxStreamBytes: -1, StoreMaxStreamBytes: -1,
 	}})
 }
 

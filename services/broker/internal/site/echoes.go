@@ -1,6 +1,7 @@
 package site
 
 import (
+	"encoding/json"
 	"maps"
 	"net"
 	"net/netip"
@@ -23,8 +24,9 @@ type voice struct {
 
 // echoes are the publishers whose samples come out of a store, and must not go in again.
 type echoes struct {
-	mu    sync.Mutex
-	until map[voice]time.Time
+	mu     sync.Mutex
+	until  map[voice]time.Time
+	tidied time.Time
 }
 
 func (e *echoes) add(voices []voice) {
@@ -36,17 +38,35 @@ func (e *echoes) add(voices []voice) {
 	for _, v := range voices {
 		e.until[v] = time.Now().Add(echoMemory)
 	}
+	// A standby reads nothing, and a keeper's queue may be old, so this forgets late.
+	if time.Since(e.tidied) > echoMemory {
+		e.tidied = time.Now()
+		maps.DeleteFunc(e.until, func(_ voice, until time.Time) bool { return time.Since(until) > time.Hour })
+	}
+}
+
+// recent returns the voices that have spoken in the last two periods.
+func (e *echoes) recent() (voices []voice) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	for v, until := range e.until {
+		if time.Until(until) > echoMemory-2*announcePeriod {
+			voices = append(voices, v)
+		}
+	}
+	return voices
+}
+
+func encode(voices []voice) []byte {
+	data, _ := json.Marshal(voices) // it has nothing that could fail
+	return data
 }
 
 // has reports whether a sample that arrived at the given time is an echo.
 func (e *echoes) has(v voice, received time.Time) bool {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	until, known := e.until[v]
-	if known && received.After(until) || len(e.until) > 4*maxPublishers {
-		maps.DeleteFunc(e.until, func(_ voice, until time.Time) bool { return received.After(until) })
-	}
-	return received.Before(until)
+	return received.Before(e.until[v])
 }
 
 // voicesOf returns each way in which a publisher's samples may show.

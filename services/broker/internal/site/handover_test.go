@@ -136,3 +136,43 @@ func TestALinkCarriesMoreNamesThanItHasPublishers(t *testing.T) {
 		}
 	}
 }
+
+func TestTheStandbyWithTheOldestQueueGoesFirst(t *testing.T) {
+	t.Parallel()
+	ctx, a := opstest.Context(t), newPlace(t, "a", nil)
+	standby := func(listened time.Duration) *post {
+		p := &post{site: &site{conn: a.conn, participant: a.program, Config: Config{ID: fmt.Sprint(listened), Keep: []*config.Topic{a.topic}}}, topic: a.topic, kept: "a/T"}
+		check(t, p.listen())
+		p.began = p.began.Add(-listened)
+		p.offer()
+		t.Cleanup(p.deafen)
+		return p
+	}
+	check(t, a.conn.PrepareNotes(ctx, 0))
+	newer, older := standby(0), standby(time.Minute)
+	eventually(t, "an answer", func() bool { return newer.outranked(ctx) })
+	if held, err := older.take(ctx, &vigil{}, true); err != nil || held == nil {
+		t.Errorf("got %v, %v", held, err)
+	}
+}
+
+func TestAKeeperThatStartsDuringAReplayKeepsNoneOfIt(t *testing.T) {
+	t.Parallel()
+	a := newPlace(t, "a", nil)
+	stop, pub := a.run(), a.publisher()
+	a.write(pub, "a", 0, 1)
+	time.Sleep(announcePeriod / 2)
+	a.write(pub, "a", 1, 2)
+	a.wantKept(2)
+	stop()
+	sub, ended := a.subscriber(), make(chan error)
+	go func() { ended <- a.replay(Replay{Speed: 1}) }()
+	expect(t, sub, 0, 1, "a")
+	stop = a.run()
+	check(t, <-ended)
+	a.write(pub, "a", 2, 3)
+	expect(t, sub, 1, 3, "a")
+	a.wantKept(3)
+	stop()
+	a.wantKept(3)
+}

@@ -53,7 +53,7 @@ func (p *post) whileLeased(ctx context.Context) error {
 			cancel()
 			return err
 		}
-		p.Logger.Warn(errReplaced.Error(), "topic", p.topic.Name, "result", err)
+		p.Logger.Warn(errReplaced.Error(), "topic", p.topic.Name) // which reports what is missing
 	}
 }
 
@@ -83,24 +83,27 @@ type vigil struct {
 func (p *post) acquire(ctx context.Context) (*lease, error) {
 	var v vigil
 	for told := false; ; told = true {
-		answers, gone := p.conn.Probe(ctx, holderChannel(p.kept), answerTime)
+		answers, gone := p.conn.Probe(ctx, holderChannel(p.kept), nil, answerTime)
 		if answers || v.renewals > 2 { // it lives, even if we cannot reach it
 			v = vigil{}
 			p.deafen()
 		}
 		if !answers {
 			_ = p.listen() // a silent holder may have the topic's port; serve tries again
+			if told {
+				p.offer()
+			}
 			var held *lease
 			err := p.persist(ctx, "waiting for the brokers", func() (err error) {
 				held, err = p.take(ctx, &v, gone)
 				return err
 			})
-			if err != nil || held.Value == p.ID {
+			if err != nil || held != nil {
 				return held, err
 			}
 		}
 		if !told {
-			p.Logger.Warn("standing by, as another program holds this topic of the site", "topic", p.topic.Name, "site", p.Name, "listening", !answers)
+			p.Logger.Warn("standing by, as another program has this topic of the site", "topic", p.topic.Name, "site", p.Name, "listening", !answers)
 			p.started()
 		}
 		if err := ctlenv.Sleep(ctx, lookPeriod); err != nil {
@@ -109,7 +112,7 @@ func (p *post) acquire(ctx context.Context) (*lease, error) {
 	}
 }
 
-// take returns the lease, which it has made ours if it was free or has run out.
+// take returns the lease if it has made it ours, and otherwise nil.
 func (p *post) take(ctx context.Context, v *vigil, gone bool) (*lease, error) {
 	held, err := p.loadLease(ctx)
 	if err != nil {
@@ -124,11 +127,12 @@ func (p *post) take(ctx context.Context, v *vigil, gone bool) (*lease, error) {
 		v.unrenewed += step
 	}
 	v.looked = time.Now()
-	if held.Value == "" || held.Value == p.ID || v.unrenewed >= silentTime || gone && v.unrenewed >= goneTime {
-		err = held.Save(ctx, p.ID)
+	free := held.Value == "" || held.Value == p.ID || v.unrenewed >= silentTime || gone && v.unrenewed >= goneTime
+	if !free || v.unrenewed < 2*silentTime && p.outranked(ctx) {
+		return nil, nil
 	}
-	if errors.Is(err, store.ErrConflict) { // another standby was quicker
-		return &lease{}, nil
+	if err = held.Save(ctx, p.ID); errors.Is(err, store.ErrConflict) { // another standby was quicker
+		return nil, nil
 	}
 	return held, err
 }

@@ -35,17 +35,20 @@ type Link struct {
 // A remote is a Link's connection, which its topics share. Once made it mends itself.
 type remote struct {
 	Link
-	mu   sync.Mutex
-	conn *store.Conn
+	mu      sync.Mutex
+	conn    *store.Conn
+	err     error // of the last dial, which all that waited for it share
+	dialled time.Time
 }
 
-func (r *remote) connect() (conn *store.Conn, err error) {
+func (r *remote) connect() (*store.Conn, error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.conn == nil || r.conn.Closed() {
-		r.conn, err = store.Dial(r.Servers, r.Options)
+	if (r.conn == nil || r.conn.Closed()) && time.Since(r.dialled) >= retryPause {
+		r.conn, r.err = store.Dial(r.Servers, r.Options)
+		r.dialled = time.Now()
 	}
-	return r.conn, err
+	return r.conn, r.err
 }
 
 func (r *remote) close() {

@@ -20,10 +20,12 @@ const (
 	queueSamples = 2_000_000
 )
 
-// Relays announce their voices on both channels of a kept topic. The holder of its
-// lease answers on the first.
+// The channels of a kept topic. Relays announce their voices on the first two, and
+// again when they are called on the third. On the last, standbys compare their queues.
 func holderChannel(kept string) string  { return "holder " + kept }
 func standbyChannel(kept string) string { return "standby " + kept }
+func replayChannel(kept string) string  { return "replay " + kept }
+func queueChannel(kept string) string   { return "queue " + kept }
 
 // A post is one topic of the site, which this program serves or stands by for.
 type post struct {
@@ -34,8 +36,9 @@ type post struct {
 	resign  context.CancelCauseFunc
 	echoes  echoes
 
-	sub   *ops.Subscriber[*codec.Raw]
-	began time.Time // when sub was made
+	sub      *ops.Subscriber[*codec.Raw]
+	began    time.Time // when sub was made
+	withdraw func()    // ends the offer of its queue
 }
 
 func (p *post) run(ctx context.Context) error {
@@ -45,24 +48,22 @@ func (p *post) run(ctx context.Context) error {
 	}
 	defer stop()
 	defer p.deafen()
+	p.conn.Probe(ctx, replayChannel(p.kept), nil, answerTime)
 	return p.whileLeased(ctx)
 }
 
-func (p *post) hear(data []byte) {
+func (p *post) hear(data []byte) bool {
 	var voices []voice
 	if json.Unmarshal(data, &voices) == nil {
 		p.echoes.add(voices)
 	}
+	return true
 }
 
 // announce is that of a link's outlet.
 func (p *post) announce(_ context.Context, voices []voice) error {
 	p.echoes.add(voices)
-	data, err := json.Marshal(voices)
-	if err != nil {
-		return err
-	}
-	return p.conn.Mention(standbyChannel(p.kept), data)
+	return p.conn.Mention(standbyChannel(p.kept), encode(voices))
 }
 
 // listen starts to queue the topic's samples, if they are to be kept.
@@ -76,7 +77,34 @@ func (p *post) listen() (err error) {
 	return err
 }
 
+// offer lets other standbys know that this one has a queue, and how old it is.
+func (p *post) offer() {
+	if p.sub == nil || p.withdraw != nil {
+		return
+	}
+	began := p.began
+	// If it fails, so does all else on the connection.
+	p.withdraw, _ = p.conn.Listen(queueChannel(p.kept), func(data []byte) bool {
+		theirs, err := time.ParseDuration(string(data))
+		return err == nil && time.Since(began) > theirs+2*answerTime
+	})
+}
+
+// outranked reports whether a standby has been listening for much longer, and so has
+// samples that would be lost if this program took over.
+func (p *post) outranked(ctx context.Context) bool {
+	if p.sub == nil {
+		return false
+	}
+	answers, _ := p.conn.Probe(ctx, queueChannel(p.kept), []byte(time.Since(p.began).String()), answerTime)
+	return answers
+}
+
 func (p *post) deafen() {
+	if p.withdraw != nil {
+		p.withdraw()
+		p.withdraw = nil
+	}
 	if p.sub != nil {
 		_ = p.sub.Close() // a subscriber has nothing to deliver
 		p.sub = nil

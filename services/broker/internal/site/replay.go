@@ -3,7 +3,6 @@ package site
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -21,6 +20,8 @@ type Replay struct {
 	Domain *config.Domain
 	Topic  *config.Topic
 	Site   string
+	// Link, if set, is another site, whose samples are published in place of Site's.
+	Link *Link
 	// From and Since, where set, leave out what came before.
 	From  store.Position
 	Since time.Time
@@ -41,7 +42,16 @@ type Replay struct {
 
 // Run publishes the samples. The site's keeper is told, and does not keep them again.
 func (r *Replay) Run(ctx context.Context, conn *store.Conn) (err error) {
-	t, err := conn.OpenKind(ctx, TopicName(r.Site, r.Topic.Name), store.Samples)
+	here := TopicName(r.Site, r.Topic.Name)
+	source, kept := conn, here
+	if r.Link != nil {
+		if source, err = store.Dial(r.Link.Servers, r.Link.Options); err != nil {
+			return err
+		}
+		defer source.Close()
+		kept = TopicName(r.Link.Site, r.Topic.Name)
+	}
+	t, err := source.OpenKind(ctx, kept, store.Samples)
 	if err != nil {
 		return err
 	}
@@ -50,16 +60,22 @@ func (r *Replay) Run(ctx context.Context, conn *store.Conn) (err error) {
 			return t.Wrap(err)
 		}
 	}
+	var own echoes
+	stop, err := conn.Listen(replayChannel(here), func([]byte) bool { // a keeper is starting
+		return conn.Mention(standbyChannel(here), encode(own.recent())) == nil
+	})
+	if err != nil {
+		return err
+	}
+	defer stop()
 	participant, err := join(r.Domain, "opsbroker replay", r.Logger)
 	if err != nil {
 		return err
 	}
 	r.out = newOutlet(participant, r.Topic, func(ctx context.Context, voices []voice) error {
-		data, err := json.Marshal(voices)
-		if err != nil {
-			return err
-		}
-		return cmp.Or(conn.Mention(standbyChannel(t.Name), data), conn.Tell(ctx, holderChannel(t.Name), data))
+		own.add(voices)
+		data := encode(voices)
+		return cmp.Or(conn.Mention(standbyChannel(here), data), conn.Tell(ctx, holderChannel(here), data))
 	})
 	r.out.audience = r.Subscribers
 	return errors.Join(t.Wrap(r.read(ctx, t)), participant.Close())

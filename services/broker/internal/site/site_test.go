@@ -343,6 +343,21 @@ func TestReplayIsNotKeptAgain(t *testing.T) {
 	a.wantKept(101)
 }
 
+func TestAReplayOfAnotherSiteDoesNotGoBackThere(t *testing.T) {
+	t.Parallel()
+	a, b := newPlace(t, "a", nil), newPlace(t, "b", nil)
+	a.run()
+	b.run()
+	a.write(a.publisher(), "a", 0, 5)
+	a.wantKept(5)
+	sub := b.subscriber()
+	check(t, b.replay(Replay{Link: &Link{Site: "a", Servers: a.address}}))
+	expect(t, sub, 0, 5, "a")
+	b.write(b.publisher(), "b", 0, 1)
+	expect(t, sub, 0, 1, "b")
+	b.wantKept(1)
+}
+
 func TestAStandbyTakesOverAndHistoryIsKeptOnce(t *testing.T) {
 	t.Parallel()
 	a := newPlace(t, "a", func(t *config.Topic) { t.Delivery, t.HistoryDepth = config.Reliable, 5 })

@@ -36,14 +36,14 @@ func (t *Topic) Exclusive() *Topic {
 	return &own
 }
 
-// EndsWith reports whether the newest entry has this id. It tells a topic's
-// only writer what became of an Append, however long ago that was.
+// EndsWith reports whether the newest entry has this id. It tells an Exclusive
+// writer what became of an Append, however long ago that was.
 func (t *Topic) EndsWith(ctx context.Context, id string) (bool, error) {
 	e, err := t.c.get(ctx, t.config.Name, query{Last: t.subject(logs)})
 	if errors.Is(err, errNoEntry) {
 		return false, nil
 	}
-	return e.header.Get(jetstream.MsgIDHeader) == id, err
+	return e.header.Get(writerHeader) == id, err
 }
 
 func (t *Topic) put(ctx context.Context, subject, id string, body []byte) (seq uint64, err error) {
@@ -51,8 +51,8 @@ func (t *Topic) put(ctx context.Context, subject, id string, body []byte) (seq u
 		return 0, err
 	}
 	m := &nats.Msg{Subject: t.subject(subject), Data: body, Header: nats.Header{jetstream.MsgIDHeader: {id}}}
-	if t.exclusive {
-		m.Header.Set(jetstream.ExpectedLastSeqHeader, strconv.FormatUint(t.Last, 10))
+	if t.exclusive { // that refuses a repeat too, and the broker need not remember every id
+		m.Header = nats.Header{writerHeader: {id}, jetstream.ExpectedLastSeqHeader: {strconv.FormatUint(t.Last, 10)}}
 	}
 	began := time.Now()
 	err = t.c.retry(ctx, func(ctx context.Context) error {

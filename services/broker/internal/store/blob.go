@@ -59,11 +59,11 @@ func (b *Blob) putParts(ctx context.Context, content io.Reader) error {
 	t := b.t
 	// Refusing early spares the older messages that would have made room.
 	if overhead := (b.Size/int64(t.c.maxEntry) + 2) * headerRoom; t.MaxSize > 0 && b.Size+overhead > t.MaxSize {
-		return fmt.Errorf("%d bytes do not fit its size limit of %d", b.Size, t.MaxSize)
+		return fmt.Errorf("%d bytes, and up to %d of headers, do not fit its size limit of %d", b.Size, overhead, t.MaxSize)
 	}
 	if t.MaxSize == 0 { // else it makes its own room
 		if err := t.c.hasRoom(ctx, b.Size*int64(t.Replicas)); err != nil {
-			return err
+			return fmt.Errorf("no room for %d bytes: %w", b.Size, err)
 		}
 	}
 	hash, buffer, count := sha256.New(), make([]byte, min(int64(t.c.maxEntry), b.Size)), uint64(0)

@@ -30,6 +30,7 @@ var (
 	ErrUnavailable  = errors.New("too few brokers answer: it takes a majority, and all of a cluster that has never run")
 	ErrConflict     = errors.New("another program has changed it")
 	ErrExpired      = errors.New("retention has removed it")
+	ErrNoBroker     = errors.New("no broker answers")
 	ErrNoTLS        = errors.New("does not offer TLS")
 	ErrEnd          = errors.New("no new messages")
 
@@ -88,7 +89,7 @@ func Dial(servers string, o Options) (*Conn, error) {
 		nats.ErrorHandler(func(*nats.Conn, *nats.Subscription, error) {}), // the requests fail, and say why
 		nats.UserInfo(o.User, o.Password), nats.InProcessServer(o.InProcess),
 	}
-	hosts, remote, err := parseServers(servers)
+	urls, hosts, remote, err := parseServers(servers)
 	if err != nil {
 		return nil, err
 	}
@@ -100,7 +101,7 @@ func Dial(servers string, o Options) (*Conn, error) {
 	if o.NATSCreds != "" {
 		options = append(options, nats.UserCredentials(o.NATSCreds))
 	}
-	nc, err := nats.Connect(servers, options...)
+	nc, err := nats.Connect(strings.Join(urls, ","), options...)
 	switch {
 	case errors.Is(err, nats.ErrAuthorization):
 		return nil, fmt.Errorf("broker %s: the credentials are missing or wrong", hosts)
@@ -109,7 +110,7 @@ func Dial(servers string, o Options) (*Conn, error) {
 	case errors.Is(err, nats.ErrSecureConnWanted):
 		return nil, fmt.Errorf("broker %s %w; beyond loopback only --plain does without", hosts, ErrNoTLS)
 	case errors.Is(err, nats.ErrNoServers):
-		return nil, fmt.Errorf("no broker answers at %s", hosts)
+		return nil, fmt.Errorf("%w at %s", ErrNoBroker, hosts)
 	case err != nil:
 		return nil, fmt.Errorf("broker %s: %w", hosts, err)
 	}
@@ -122,23 +123,26 @@ func Dial(servers string, o Options) (*Conn, error) {
 
 // Hosts returns a list of brokers without any passwords that it holds.
 func Hosts(servers string) (string, error) {
-	hosts, _, err := parseServers(servers)
+	_, hosts, _, err := parseServers(servers)
 	return hosts, err
 }
 
-func parseServers(servers string) (hosts string, remote bool, err error) {
+func parseServers(servers string) (urls []string, hosts string, remote bool, err error) {
 	var list []string
 	for server := range strings.SplitSeq(servers, ",") {
-		if server = strings.TrimSpace(server); !strings.Contains(server, "://") {
+		if server = strings.TrimSpace(server); strings.HasPrefix(server, ":") { // as in --listen
+			server = "127.0.0.1" + server
+		}
+		if !strings.Contains(server, "://") {
 			server = "nats://" + server
 		}
 		u, err := url.Parse(server)
 		if err != nil || u.Hostname() == "" {
-			return "", false, errors.New("a broker's address is HOST:PORT or a NATS URL, with commas between several")
+			return nil, "", false, errors.New("a broker's address is HOST:PORT or a NATS URL, with commas between several")
 		}
-		list, remote = append(list, u.Host), remote || !access.IsLoopback(u.Hostname())
+		urls, list, remote = append(urls, server), append(list, u.Host), remote || !access.IsLoopback(u.Hostname())
 	}
-	return strings.Join(list, ","), remote, nil
+	return urls, strings.Join(list, ","), remote, nil
 }
 
 // Closed reports whether the connection has ended for good, which a broker can cause.
@@ -210,6 +214,8 @@ func explain(e *jetstream.APIError) error {
 		return ErrConflict
 	case 10002, 10023, 10047: // the limits of the account, the server and its disk
 		return ErrFull
+	case 10027:
+		return errors.New("the brokers have as many topics as they allow; delete one")
 	case 10005:
 		return fmt.Errorf("%w: %s; ask for fewer --replicas, and raise them later with --update", errBusy, e.Description)
 	case 10004, 10008, 10009, 10118, 10158, 10164, 10167: // a leader is missing, or a write is under way

@@ -10,12 +10,13 @@ import (
 
 func signalSubject(channel string) string { return root + "signal." + Token(channel) }
 
-// Listen hands over what others say on a channel, until stop is called. These
-// signals are not stored.
-func (c *Conn) Listen(channel string, hear func([]byte)) (stop func(), err error) {
+// Listen hands over what others say on a channel, until stop is called, and answers
+// if hear says so. These signals are not stored.
+func (c *Conn) Listen(channel string, hear func([]byte) (answer bool)) (stop func(), err error) {
 	sub, err := c.nc.Subscribe(signalSubject(channel), func(m *nats.Msg) {
-		hear(m.Data)
-		_ = m.Respond(nil) // a teller asks again
+		if hear(m.Data) {
+			_ = m.Respond(nil) // a teller asks again
+		}
 	})
 	return func() { _ = sub.Unsubscribe() }, err
 }
@@ -36,11 +37,11 @@ func (c *Conn) Tell(ctx context.Context, channel string, data []byte) error {
 	})
 }
 
-// Probe reports whether a channel's listener answers within d, and if not, whether
+// Probe reports whether a channel's listener answers data within d, and if not, whether
 // the brokers know that it has gone.
-func (c *Conn) Probe(ctx context.Context, channel string, d time.Duration) (answers, gone bool) {
+func (c *Conn) Probe(ctx context.Context, channel string, data []byte, d time.Duration) (answers, gone bool) {
 	ctx, cancel := context.WithTimeout(ctx, d)
 	defer cancel()
-	_, err := c.nc.RequestWithContext(ctx, signalSubject(channel), nil)
+	_, err := c.nc.RequestWithContext(ctx, signalSubject(channel), data)
 	return err == nil, errors.Is(err, nats.ErrNoResponders)
 }
