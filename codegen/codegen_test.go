@@ -60,7 +60,7 @@ func TestCheckedInCodeIsCurrent(t *testing.T) {
 }
 
 func TestAwkwardNamesRoundTrip(t *testing.T) {
-	clash := names.Clash{Type: 1, Key_: 2, String: "3", FooBar: 4, FooBar_: 5, Clone_: 6, Validate_: 7, Base_: 8, X: 9, X2d: 10, UserID: "11"}
+	clash := names.Clash{Type: 1, Range: -1, Key_: 2, String: "3", FooBar: 4, FooBar_: 5, Clone_: 6, Validate_: 7, Base_: 8, X: 9, X2d: 10, UserID: "11"}
 	clash.Key = "the key"
 	for _, obj := range []codec.Object{
 		&names.Shadow{Clash: clash, Type: "own", Clash_: 12, AsClash_: 13},

@@ -15,6 +15,7 @@ type Clash struct {
 
 	// \+build ignore
 	Type      int32
+	Range     int32
 	Key_      int32 // key in the IDL
 	String    string
 	FooBar    int32
@@ -61,9 +62,10 @@ var typeClash codec.Type
 func defineClash() *codec.Type {
 	return codec.Define[AnyClash](&typeClash, codec.Class[Clash]{
 		Name:   "names.Clash",
-		Hashes: []uint32{0xc04358b6},
+		Hashes: []uint32{0x9b5b3a0f},
 		Fields: []codec.Field{
 			{Name: "type"},
+			{Name: "range"},
 			{Name: "key"},
 			{Name: "String"},
 			{Name: "foo_bar"},
@@ -87,9 +89,10 @@ func defineClash() *codec.Type {
 
 func (x *Clash) appendOPS(w *codec.Writer, b []byte, version uint8) []byte {
 	var s []byte
-	b, s = codec.Extend(b, 8)
+	b, s = codec.Extend(b, 12)
 	binary.LittleEndian.PutUint32(s[0:], uint32(x.Type))
-	binary.LittleEndian.PutUint32(s[4:], uint32(x.Key_))
+	binary.LittleEndian.PutUint32(s[4:], uint32(x.Range))
+	binary.LittleEndian.PutUint32(s[8:], uint32(x.Key_))
 	b = codec.AppendString(b, x.String)
 	b, s = codec.Extend(b, 36)
 	binary.LittleEndian.PutUint32(s[0:], uint32(x.FooBar))
@@ -112,12 +115,13 @@ func (x *Clash) appendOPS(w *codec.Writer, b []byte, version uint8) []byte {
 }
 
 func (x *Clash) readOPS(r *codec.Reader, b []byte, version uint8) []byte {
-	if len(b) < 8 {
+	if len(b) < 12 {
 		return r.Truncated()
 	}
 	x.Type = int32(binary.LittleEndian.Uint32(b[0:4]))
-	x.Key_ = int32(binary.LittleEndian.Uint32(b[4:8]))
-	b = b[8:]
+	x.Range = int32(binary.LittleEndian.Uint32(b[4:8]))
+	x.Key_ = int32(binary.LittleEndian.Uint32(b[8:12]))
+	b = b[12:]
 	b = r.String(b, &x.String)
 	if len(b) < 36 {
 		return r.Truncated()

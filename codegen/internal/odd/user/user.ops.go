@@ -53,7 +53,7 @@ var typeUser codec.Type
 func defineUser() *codec.Type {
 	return codec.Define[AnyUser](&typeUser, codec.Class[User]{
 		Name:   "user.User",
-		Hashes: []uint32{0x7fc757ff},
+		Hashes: []uint32{0xfd942dd6},
 		Fields: []codec.Field{
 			{Name: "a", Class: (*codec2.Clash)(nil).OPSType()},
 			{Name: "b", Class: (*main_.Clash)(nil).OPSType()},

@@ -49,7 +49,7 @@ func defineClash() *codec.Type {
 	return codec.Define[AnyClash](&typeClash, codec.Class[Clash]{
 		Name:   "type.main.Clash",
 		Parent: (*names.Clash)(nil).OPSType(),
-		Hashes: []uint32{0x618eb4c6},
+		Hashes: []uint32{0x60bae1a8},
 		Fields: []codec.Field{
 			{Name: "inner", Class: (*names.Clash)(nil).OPSType()},
 			{Name: "type"},
