@@ -258,9 +258,11 @@ func (c *classicIn) startLong(s *classic.Segment) {
 	c.joiner.Forget(source)
 	_, ok := c.open(s.Packed, s.Piece)
 	c.current = false // this message is not yet one that another could follow
-	guarded := c.parser.Guarded() || c.lossless
-	switch {
-	case !ok:
+	if !ok {
+		return
+	}
+	c.sequence.Begin(c.parser.ID)
+	switch guarded := c.parser.Guarded() || c.lossless; {
 	case s.Count > classic.Segments(c.route.limit):
 		c.tooLarge((s.Count-1)*classic.PieceSize + 1)
 	case c.overrun && !guarded:

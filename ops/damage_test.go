@@ -196,6 +196,17 @@ func TestALossIsReportedWithTheNextSample(t *testing.T) {
 	})
 }
 
+func TestAFirstSampleThatLacksASegmentIsReportedLost(t *testing.T) {
+	t.Parallel()
+	s := newScene(t, "udp large")
+	sub, tap := s.subscriber(nil), s.tap()
+	pub := s.publisher(0, tap.options(""))
+	s.write(pub, 0, 2, 70_000)
+	tap.send(sub.Addr(), slices.Delete(tap.take(4), 1, 2)...)
+	got := nextOf(s, sub)
+	same(s, "id and loss", [2]int64{got.ID, got.Lost}, [2]int64{1, 1})
+}
+
 func TestARestartUnderTheSameNameAndPortIsNoLoss(t *testing.T) {
 	t.Parallel()
 	scenes(t, []string{"udp classic", "udp stream", "udp reliable", "udp reliable keyed", "tcp"}, func(s *scene) {

@@ -35,7 +35,7 @@ const (
 	DropOtherTopic Reason = "other_topic" // on a shared port, with no subscriber here
 	DropRepeat     Reason = "repeat"      // already received
 	DropWrongKey   Reason = "wrong_key"   // forged, or not under a key of ours
-	DropOverLimit  Reason = "over_limit"  // too many peers or keys
+	DropOverLimit  Reason = "over_limit"  // too many peers or keys, or too much history
 )
 
 // Reasons that count peers.

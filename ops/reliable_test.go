@@ -244,6 +244,15 @@ func TestAValuePublishedOnceArrivesOnceWheneverTheSubscriberStarts(t *testing.T)
 	}
 }
 
+func TestHistoryThatGivesWayIsCounted(t *testing.T) {
+	t.Parallel()
+	s := newScene(t, "reliable")
+	s.topic.HistoryDepth = 100
+	pub := s.publisher(0, &ops.PublisherOptions{HistoryBytes: 10_500})
+	s.write(pub, 0, 12, 3000)
+	same(s, "samples that gave way", pub.Stats().Drops[ops.DropOverLimit], 9)
+}
+
 func TestHistoryExpires(t *testing.T) {
 	t.Parallel()
 	s := newScene(t, "reliable")

@@ -306,6 +306,9 @@ func (o *streamOut) describe(s *PublisherStats) {
 			s.Drops[d.reason] += d.count
 		}
 	}
+	if counts.HistoryEvicted > 0 {
+		s.Drops[DropOverLimit] += counts.HistoryEvicted
+	}
 	for _, m := range o.sender.Members() {
 		s.Members = append(s.Members, Member{Name: m.Name, Addr: m.Addr, Lag: m.Lag, Holding: m.Holding, Passive: m.Passive})
 	}

@@ -37,6 +37,14 @@ func (s *Sequence) Observe(id int64) (lost int64, repeat bool) {
 	return lost, repeat
 }
 
+// Begin takes the id of a message that may yet fail to arrive whole, so that even
+// a publisher's first is counted if it does.
+func (s *Sequence) Begin(id int64) {
+	if !s.started {
+		s.started, s.next = true, id
+	}
+}
+
 // Advance takes n ids that follow the last one observed.
 func (s *Sequence) Advance(n int) { s.next += int64(n) }
 
