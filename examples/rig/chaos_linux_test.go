@@ -4,6 +4,7 @@ import (
 	"flag"
 	"fmt"
 	"math/rand/v2"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -130,34 +131,53 @@ func (c *chaos) recover() {
 	}
 }
 
+var cutShort = regexp.MustCompile(`cut short.* topic=Rig/Commands samples=(\d+)`)
+
 // checkOrders holds each witness to having got orders once and in turn, and all
 // but the desk, which is cut off at times, to every one that was confirmed.
 func (c *chaos) checkOrders() {
+	// A link that is killed never repeats a sample, and its successor says how many it may have left out.
+	excused := 0
+	for _, m := range cutShort.FindAllStringSubmatch(c.link.read("err"), -1) {
+		n, err := strconv.Atoi(m[1])
+		must(c.t, err)
+		excused += n
+	}
+	var atDepot []order
 	for vehicle, p := range c.vehicles {
-		c.compare(p, vehicle, p.matches(vehicle+" obeys: (.*) m/s"), func(o order) bool { return o.confirmed && !o.doubtful })
-		confirmed := func(o order) bool { return o.confirmed }
-		c.compare(c.far, vehicle, c.far.matches("command "+vehicle+" (.*)"), confirmed)
-		c.compare(c.client, vehicle, c.client.matches("ops/Commands/"+vehicle+` .*"speed":(.*)\}`), confirmed)
-		c.compare(c.near, vehicle, c.near.matches("command "+vehicle+" (.*)"), func(order) bool { return false })
+		lacking := c.lacking(p, vehicle, vehicle+" obeys: (.*) m/s")
+		lacking = slices.DeleteFunc(lacking, func(o order) bool { return o.doubtful })
+		if lacking = append(lacking, c.lacking(c.client, vehicle, "ops/Commands/"+vehicle+` .*"speed":(.*)\}`)...); len(lacking) > 0 {
+			c.t.Errorf("the %s or the MQTT client lacks %v", vehicle, lacking)
+		}
+		c.lacking(c.near, vehicle, "command "+vehicle+" (.*)")
+		atDepot = append(atDepot, c.lacking(c.far, vehicle, "command "+vehicle+" (.*)")...)
+	}
+	if len(atDepot) > excused {
+		c.t.Errorf("the depot lacks %v, and was told of %d", atDepot, excused)
 	}
 	confirmed := slices.DeleteFunc(slices.Clone(c.orders), func(o order) bool { return !o.confirmed })
-	c.t.Logf("%d orders, of which %d were confirmed and the others failed", len(c.orders), len(confirmed))
+	c.t.Logf("%d orders, of which %d were confirmed and the others failed. The depot lacks %d, and was told of %d",
+		len(c.orders), len(confirmed), len(atDepot), excused)
 }
 
-func (c *chaos) compare(witness *process, vehicle string, got []string, owed func(order) bool) {
+// lacking returns the confirmed orders that a witness did not print, and fails the
+// test if it printed one that it should not have.
+func (c *chaos) lacking(witness *process, vehicle, pattern string) (lacking []order) {
+	got := witness.matches(pattern)
 	for _, o := range c.orders {
 		switch {
 		case o.vehicle != vehicle:
 		case len(got) > 0 && got[0] == o.speed:
 			got = got[1:]
-		case owed(o):
-			c.t.Errorf("%s lacks the order %s for the %s; next it has %q", witness.name, o.speed, vehicle, got[:min(len(got), 3)])
-			return
+		case o.confirmed:
+			lacking = append(lacking, o)
 		}
 	}
 	if len(got) > 0 {
 		c.t.Errorf("%s has orders for the %s twice, out of turn or from nowhere: %q", witness.name, vehicle, got)
 	}
+	return lacking
 }
 
 func (c *chaos) checkAuditors() {

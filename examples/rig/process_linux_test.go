@@ -68,7 +68,8 @@ func (p *process) kill() {
 
 func (p *process) end() {
 	p.signal(syscall.SIGTERM)
-	if err := p.cmd.Wait(); err != nil {
+	// A recorder that was cut off finishes its file, and fails to say so.
+	if err := p.cmd.Wait(); err != nil && (p.name != "recorder" || !strings.Contains(p.log(), "lost")) {
 		p.t.Errorf("%s: %v\n%s", p.name, err, p.log())
 	}
 }
