@@ -56,10 +56,7 @@ func TestOnlyWholeObjectsAreSent(t *testing.T) {
 		"/*\n{}\n*/ // {}\n# {}",
 		"```json",
 	} {
-		text += "\n[{\"z\": 1}] // last"
-		if strings.Contains(text, `"a"`) {
-			text = strings.Replace(text, `[{"z": 1}]`, `{"z": 1}`, 1)
-		}
+		text += "\n{\"z\": 1} // last"
 		for _, in := range []io.Reader{strings.NewReader(text), iotest.OneByteReader(strings.NewReader(text))} {
 			if got, err := sendable(in, 1000); err != nil || !slices.Equal(got, []string{`{"z": 1}`}) {
 				t.Errorf("%q gives %q, %v", text, got, err)

@@ -17,7 +17,7 @@ const (
 	maxBatchBytes = 16 << 20
 
 	// maxQueued bounds the queues of all topics together, each of which has a limit of its own.
-	maxQueued  = 512 << 20
+	maxQueued  = 1 << 30
 	shedPeriod = 100 * time.Millisecond
 )
 

@@ -102,6 +102,26 @@ func TestServer(t *testing.T) {
 	b.Fail("--listen", "monitor", "--listen", strings.TrimPrefix(url, "http://"))
 }
 
+func TestPageFindsAnyOfManyKeys(t *testing.T) {
+	b := ctltest.New(t, Commands, ctltest.Topic{Name: "Scalars", Type: "kit.Scalars"})
+	_, url := startMonitor(b, "--idl", kitIDL)
+	pub, err := ops.NewPublisher[*kit.Scalars](b.Join("source"), "Scalars", nil)
+	ctltest.Must(t, err)
+	var running sync.WaitGroup
+	t.Cleanup(running.Wait)
+	running.Go(func() {
+		for ctlenv.Sleep(t.Context(), 100*time.Millisecond) == nil {
+			for i := range maxKeys + 50 {
+				_ = pub.Write(t.Context(), &kit.Scalars{Base: codec.Base{Key: fmt.Sprint(i)}, Text: fmt.Sprint("of key ", i)})
+			}
+		}
+	})
+	page := browsertest.Open(t, url)
+	page.Wait(`document.querySelector("#other-key")?.hidden === false`)
+	page.Type("#other-key", "300\r")
+	page.Wait(`document.querySelector("#fields").textContent.includes("of key 300")`)
+}
+
 func TestPage(t *testing.T) {
 	job, url := startMonitor(newScene(t), "--idl", kitIDL)
 	page := browsertest.Open(t, url+"/#topic=Scalars")

@@ -22,6 +22,8 @@ const (
 	maxPublishers = 16_384
 	// minLoop keeps a recording of one instant from looping at full speed.
 	minLoop = 10 * time.Millisecond
+	// notableLag is how late a sample may be before that is told.
+	notableLag = 250 * time.Millisecond
 )
 
 type replayOptions struct {
@@ -72,6 +74,9 @@ func replay(cmd *cobra.Command, env *ctlenv.Env, path string, patterns []string,
 			return fmt.Errorf("--remap: %s is not among the topics to replay, which are %s", old, list(chosen.topics))
 		}
 	}
+	if n := countPublishers(chosen); n > maxPublishers {
+		return fmt.Errorf("that takes %d publishers, over the limit of %d; replay fewer topics", n, maxPublishers)
+	}
 	domain, err := env.LoadDomain()
 	if err != nil {
 		return err
@@ -88,7 +93,18 @@ func replay(cmd *cobra.Command, env *ctlenv.Env, path string, patterns []string,
 	err = p.run(cmd.Context())
 	p.Clear()
 	ctlenv.Notef(cmd, "replayed %s", cli.Count(p.samples, "sample"))
+	if p.lag > notableLag {
+		ctlenv.Notef(cmd, "some were up to %.1f s late; a lower --speed, or fewer topics, keeps the pace", p.lag.Seconds())
+	}
 	return errors.Join(err, participant.Close(), chosen.report(cmd))
+}
+
+func countPublishers(chosen *selection) int {
+	pairs := map[[2]string]bool{}
+	for _, o := range chosen.origins {
+		pairs[[2]string{o.topic, o.publisher}] = true
+	}
+	return len(pairs)
 }
 
 // allowStockSizes lets out whatever the recorder let in. Stock OPS, and so every
@@ -109,6 +125,7 @@ type player struct {
 	chosen     *selection
 	publishers map[*origin]*ctlenv.Publisher
 	current    *ctlenv.Publisher
+	lag        time.Duration // the most that a sample was late
 }
 
 func (p *player) target(domain *config.Domain, o *origin) (*config.Topic, error) {
@@ -142,9 +159,6 @@ func (p *player) connect(cmd *cobra.Command, participant *ops.Participant, domai
 		}
 		key := [2]string{t.Name, o.publisher}
 		if made[key] == nil {
-			if len(made) == maxPublishers {
-				return fmt.Errorf("that takes over %d publishers; replay fewer topics", maxPublishers)
-			}
 			if made[key], err = ctlenv.NewPublisher(participant, t, &ops.PublisherOptions{Name: o.publisher}); err != nil {
 				return err
 			}
@@ -211,6 +225,7 @@ func (p *player) await(ctx context.Context, started time.Time, at time.Duration)
 		elapsed := float64(time.Since(started))
 		left := float64(at)/p.opts.speed - elapsed
 		if left <= 0 {
+			p.lag = max(p.lag, time.Duration(-left))
 			break
 		}
 		p.reach(time.Duration(elapsed * p.opts.speed))
