@@ -12,6 +12,7 @@ import (
 	"os/signal"
 	"slices"
 	"syscall"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -19,11 +20,14 @@ import (
 	"github.com/opscast/opscast/ops"
 )
 
+const sameSignal = 500 * time.Millisecond
+
 // Main runs a command until it ends or the process is told to stop, and exits
-// non-zero if it fails. A second signal ends the process at once.
+// non-zero if it fails. A later signal ends the process at once.
 func Main(root *cobra.Command) {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	context.AfterFunc(ctx, stop)
+	// One request can arrive twice: timeout(1) signals a process and then its group.
+	context.AfterFunc(ctx, func() { time.AfterFunc(sameSignal, stop) })
 	root.SilenceErrors, root.SilenceUsage = true, true
 	root.Version = version.String()
 	root.PersistentFlags().BoolP("verbose", "v", false, "also log what is routine")
