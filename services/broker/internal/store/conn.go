@@ -85,7 +85,8 @@ func Dial(servers string, o Options) (*Conn, error) {
 		nats.Name("opsbroker"), nats.MaxReconnects(-1), nats.ReconnectWait(250 * time.Millisecond),
 		nats.ReconnectJitter(retryPause, retryPause), nats.IgnoreAuthErrorAbort(),
 		nats.PingInterval(5 * time.Second), nats.MaxPingsOutstanding(3),
-		nats.ReconnectBufSize(-1), // a request that was given up must not go out later
+		nats.SyncQueueLen(maxFetch + 1),                                   // by default each fetch would make a queue of half a megabyte
+		nats.ReconnectBufSize(-1),                                         // a request that was given up must not go out later
 		nats.ErrorHandler(func(*nats.Conn, *nats.Subscription, error) {}), // the requests fail, and say why
 		nats.UserInfo(o.User, o.Password), nats.InProcessServer(o.InProcess),
 	}
