@@ -132,7 +132,11 @@ func (c *conn) receive(ctx context.Context) error {
 			if len(c.in.bytes) <= lightRead {
 				c.b.direct = &direct
 			}
-			used, more = c.state.Receive(c.in.bytes)
+			if c.in.single() {
+				used, more = c.state.Adopt(c.in.bytes)
+			} else {
+				used, more = c.state.Receive(c.in.bytes)
+			}
 			closed, c.b.direct = c.state.Closed(), nil
 		})
 		for _, woken := range direct {

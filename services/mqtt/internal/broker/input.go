@@ -99,6 +99,9 @@ func (in *input) readWhole(ctx context.Context, budget *semaphore.Weighted, size
 	return in.net.SetReadDeadline(in.deadline)
 }
 
+// single reports whether the buffer was made for the one packet that it holds, and is not used again.
+func (in *input) single() bool { return in.owed != nil && in.owed != in.budgets.streams }
+
 // consume drops handled bytes, and fits the buffer to the traffic so that quiet connections cost little.
 func (in *input) consume(used int) {
 	if used == 0 {
@@ -107,7 +110,7 @@ func (in *input) consume(used int) {
 	filled, size := len(in.bytes), cap(in.bytes)
 	in.bytes = in.bytes[:copy(in.bytes, in.bytes[used:])]
 	switch {
-	case in.owed != nil && in.owed != in.budgets.streams:
+	case in.single():
 		in.resize(minRead)
 	case filled == size:
 		in.resize(2 * size)

@@ -104,8 +104,9 @@ type Engine struct {
 	expiring map[string]*Message // the retained messages that have an expiry
 	journal  journal
 	stats    Stats
-	weight   int // of all subscriptions
-	work     int // done in this call of Receive
+	weight   int  // of all subscriptions
+	work     int  // done in this call of Receive
+	adopting bool // its bytes are the engine's to keep
 
 	// Scratch, reused from one message to the next.
 	matched []*route

@@ -52,7 +52,10 @@ func (m *Message) SecondsLeft(now time.Time) uint32 {
 }
 
 func (e *Engine) newMessage(p *packet.Packet, from Client) *Message {
-	m := &Message{Topic: p.Topic, Payload: bytes.Clone(p.Payload), QoS: p.QoS, Retain: p.Retain, From: from}
+	m := &Message{Topic: p.Topic, Payload: p.Payload, QoS: p.QoS, Retain: p.Retain, From: from}
+	if !e.adopting {
+		m.Payload = bytes.Clone(p.Payload)
+	}
 	if len(p.Props) > 0 {
 		m.Props = p.Props.EndToEnd()
 		if expiry, ok := p.Props.Get(packet.MessageExpiry); ok {

@@ -31,6 +31,13 @@ func (c *Conn) Receive(stream []byte) (used int, more bool) {
 	return used, c.phase == open && e.work >= maxWork
 }
 
+// Adopt is Receive for one packet whose bytes the caller will not change, which saves a copy of its payload.
+func (c *Conn) Adopt(frame []byte) (used int, more bool) {
+	c.e.adopting = true
+	defer func() { c.e.adopting = false }()
+	return c.Receive(frame)
+}
+
 func (c *Conn) receiveOne(p *packet.Packet, stream []byte) (used int) {
 	frame, err := packet.Split(stream, c.maxIn)
 	if frame != nil {
