@@ -13,6 +13,7 @@ import (
 
 	"github.com/nats-io/nats-server/v2/server"
 
+	"github.com/opscast/opscast/internal/filelock"
 	"github.com/opscast/opscast/services/broker/internal/disk"
 )
 
@@ -36,19 +37,11 @@ func claim(dir string, o *server.Options) (io.Closer, error) {
 	if dir == "" {
 		return nil, errors.New("--data must name the folder for the store")
 	}
-	if err := os.MkdirAll(dir, 0o700); err != nil {
-		return nil, err
-	}
-	lock, err := os.OpenFile(filepath.Join(dir, "opsbroker.lock"), os.O_CREATE|os.O_RDWR, 0o600)
+	lock, err := filelock.Folder(dir, "opsbroker.lock")
 	if err != nil {
 		return nil, err
 	}
-	if err = lockFile(lock); err != nil {
-		err = fmt.Errorf("another broker is using it (%w)", err)
-	} else {
-		err = identify(dir, o)
-	}
-	if err != nil {
+	if err := identify(dir, o); err != nil {
 		return nil, errors.Join(fmt.Errorf("%s: %w", dir, err), lock.Close())
 	}
 	return lock, nil

@@ -6,10 +6,12 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
+	"io"
 	"path/filepath"
 
 	"github.com/vmihailenco/msgpack/v5"
 
+	"github.com/opscast/opscast/internal/filelock"
 	"github.com/opscast/opscast/internal/sqlite"
 	"github.com/opscast/opscast/services/mqtt/internal/engine"
 )
@@ -25,23 +27,32 @@ CREATE TABLE retained (key TEXT PRIMARY KEY, value BLOB NOT NULL);
 CREATE TABLE settings (key TEXT PRIMARY KEY, value BLOB NOT NULL);`
 
 // A Store is the database in a broker's data folder.
-type Store struct{ db *sql.DB }
+type Store struct {
+	db   *sql.DB
+	lock io.Closer
+}
 
 // Open opens or makes the store in dir, and keeps other processes out of it.
 func Open(ctx context.Context, dir string) (*Store, error) {
+	lock, err := filelock.Folder(dir, "opsmqtt.lock")
+	if err != nil {
+		return nil, err
+	}
 	db, err := sqlite.Open(ctx, filepath.Join(dir, "broker.db"), sqlite.Format{ID: 'O'<<24 | 'M'<<16 | 'Q'<<8 | 'T', Migrations: []string{version1}})
 	if err != nil {
-		return nil, fmt.Errorf("opening the data folder, which only one broker can use at a time: %w", err)
+		return nil, errors.Join(err, lock.Close())
 	}
+	s := &Store{db, lock}
 	db.SetMaxOpenConns(1)
-	if _, err := db.ExecContext(ctx, "PRAGMA locking_mode = EXCLUSIVE; BEGIN IMMEDIATE; COMMIT"); err != nil {
-		return nil, errors.Join(fmt.Errorf("locking %s: %w", dir, err), db.Close())
+	// This spares each commit the work of locking.
+	if _, err := db.ExecContext(ctx, "PRAGMA locking_mode = EXCLUSIVE"); err != nil {
+		return nil, errors.Join(err, s.Close())
 	}
-	return &Store{db}, nil
+	return s, nil
 }
 
 // Close closes the database.
-func (s *Store) Close() error { return s.db.Close() }
+func (s *Store) Close() error { return errors.Join(s.db.Close(), s.lock.Close()) }
 
 // Load reads the whole state.
 func (s *Store) Load(ctx context.Context) (*engine.State, error) {

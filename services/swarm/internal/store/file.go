@@ -8,6 +8,7 @@ import (
 	"os"
 	"sync"
 
+	"github.com/opscast/opscast/internal/filelock"
 	"github.com/opscast/opscast/services/swarm/internal/content"
 	"github.com/opscast/opscast/services/swarm/internal/interval"
 	"github.com/opscast/opscast/services/swarm/internal/swarmmsg"
@@ -155,7 +156,8 @@ func (f *File) resume(ctx context.Context) (err error) {
 	if f.data, err = os.OpenFile(name, os.O_RDWR|os.O_CREATE, 0o666); err != nil {
 		return err
 	}
-	if lockedElsewhere(f.data) || checkName(f.data) != nil {
+	// A file system that has no locks is no reason to refuse.
+	if errors.Is(filelock.Lock(f.data), filelock.ErrHeld) || checkName(f.data) != nil {
 		return fmt.Errorf("another get is fetching %s", f.path)
 	}
 	if err := f.proofs.open(name + ".proofs"); err != nil {
