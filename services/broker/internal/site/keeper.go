@@ -66,6 +66,7 @@ func (k *keeper) run(ctx context.Context) error {
 	if err := k.insist(storing, func() error { return k.begin(storing) }); err != nil {
 		return err
 	}
+	k.beginning.Store(false)
 	batch := make([]sample, max(2, min(maxBatch, maxBatchBytes/k.topic.SampleMaxSize)))
 	for ctx.Err() == nil {
 		if err := k.keepAWhile(ctx, storing, batch); err != nil {

@@ -20,6 +20,8 @@ const (
 	// How long a lease outlasts a holder whose connection has closed, and one that is only silent.
 	goneTime   = 3 * time.Second
 	silentTime = 10 * time.Second
+	// maxRenewals is how many a standby listens through, while the holder does not answer.
+	maxRenewals = 5
 )
 
 var errReplaced = errors.New("another program has taken over")
@@ -34,11 +36,15 @@ func (p *post) whileLeased(ctx context.Context) error {
 			return err
 		}
 		leased, cancel := context.WithCancelCause(ctx)
+		p.renewed.Store(new(time.Now()))
 		renewing := make(chan struct{})
 		go func() {
 			defer close(renewing)
 			for ctlenv.Sleep(leased, renewPeriod) == nil {
-				if errors.Is(held.Save(leased, p.ID), store.ErrConflict) {
+				asked := time.Now()
+				if err := held.Save(leased, p.ID); err == nil {
+					p.renewed.Store(&asked)
+				} else if errors.Is(err, store.ErrConflict) {
 					cancel(errReplaced)
 				}
 			}
@@ -72,6 +78,15 @@ func (p *post) checkLease(ctx context.Context) error {
 	return err
 }
 
+// vouch answers a standby only while this program is sure of its lease, and is past
+// its own takeover. Until then the standby's queue may yet be needed.
+func (p *post) vouch(data []byte) bool {
+	if len(data) > 0 {
+		return p.hear(data)
+	}
+	return !p.beginning.Load() && time.Since(*p.renewed.Load()) < goneTime
+}
+
 // A vigil is what a standby has seen since the holder last answered.
 type vigil struct {
 	revision  uint64
@@ -84,7 +99,7 @@ func (p *post) acquire(ctx context.Context) (*lease, error) {
 	var v vigil
 	for told := false; ; told = true {
 		answers, gone := p.conn.Probe(ctx, holderChannel(p.kept), nil, answerTime)
-		if answers || v.renewals > 2 { // it lives, even if we cannot reach it
+		if answers || v.renewals > maxRenewals { // it lives, even if we cannot reach it
 			v = vigil{}
 			p.deafen()
 		}

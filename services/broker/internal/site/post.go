@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -30,11 +31,13 @@ func queueChannel(kept string) string   { return "queue " + kept }
 // A post is one topic of the site, which this program serves or stands by for.
 type post struct {
 	*site
-	topic   *config.Topic
-	kept    string // its name in the store
-	started func()
-	resign  context.CancelCauseFunc
-	echoes  echoes
+	topic     *config.Topic
+	kept      string // its name in the store
+	started   func()
+	resign    context.CancelCauseFunc
+	echoes    echoes
+	renewed   atomic.Pointer[time.Time] // when its lease last was
+	beginning atomic.Bool               // its keeper has stored nothing yet
 
 	sub      *ops.Subscriber[*codec.Raw]
 	began    time.Time // when sub was made
@@ -114,7 +117,8 @@ func (p *post) deafen() {
 // serve keeps and fetches the topic, until ctx ends.
 func (p *post) serve(ctx context.Context) error {
 	defer p.deafen()
-	stop, err := p.conn.Listen(holderChannel(p.kept), p.hear)
+	p.beginning.Store(slices.Contains(p.Keep, p.topic))
+	stop, err := p.conn.Listen(holderChannel(p.kept), p.vouch)
 	if err != nil {
 		return err
 	}
