@@ -3,7 +3,7 @@ package main
 
 import (
 	"github.com/opscast/opscast/internal/cli"
-	"github.com/opscast/opscast/services/mqtt/command"
+	"github.com/opscast/opscast/services/mqtt"
 )
 
-func main() { cli.Main(command.Root()) }
+func main() { cli.Main(mqtt.Command()) }

@@ -1,5 +1,5 @@
-// Package command is the command line of opsmqtt.
-package command
+// Package mqtt is the command line of opsmqtt. Its parts are under internal.
+package mqtt
 
 import (
 	"bytes"
@@ -23,8 +23,8 @@ import (
 	"github.com/opscast/opscast/services/mqtt/internal/text"
 )
 
-// Root returns the opsmqtt command.
-func Root() *cobra.Command {
+// Command returns the opsmqtt command.
+func Command() *cobra.Command {
 	root := &cobra.Command{Use: "opsmqtt", Short: "An MQTT broker that opens OPS topics to MQTT clients"}
 	root.AddCommand(serveCommand(), checkCommand(), reloadCommand(), passwdCommand(), pubCommand(), subCommand(), benchCommand())
 	return root
