@@ -70,6 +70,17 @@ func TestInspectNeedsNoSchemaForMessagePack(t *testing.T) {
 	}
 }
 
+func TestAnUnknownNestedClassIsRefusedEachTime(t *testing.T) {
+	dec := dynamic.NewDecoder(kitSchema(t))
+	raw := generated(t, codec.EncoderOptions{NoStamps: true}, &kit.Bag{Items: []codec.Object{&kit.Blob{}}})
+	raw.Data = bytes.Replace(raw.Data, []byte("kit.Blob"), []byte("kit.Glob"), 1)
+	for range 2 {
+		if _, err := dec.Decode(raw); !errors.Is(err, codec.ErrUnknownClass) {
+			t.Errorf("got %v", err)
+		}
+	}
+}
+
 func fails(_ dynamic.Value, err error) bool { return err != nil }
 
 func TestBadJSONNamesTheField(t *testing.T) {

@@ -173,7 +173,7 @@ func (d *Decoder) readNested(v *Value, t *valueType) error {
 // will not do: nothing says where the fields of the subclass end.
 func (d *Decoder) virtualClass(typeString []byte, declared *class) (c *class, err error) {
 	sent := d.sent[string(typeString)]
-	if sent == nil {
+	if sent == nil || sent.err != nil {
 		if sent, err = d.resolve(string(typeString)); err != nil {
 			return nil, err
 		}
