@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/opscast/opscast/internal/kit/kit"
+	"github.com/opscast/opscast/internal/opstest"
 	"github.com/opscast/opscast/ops"
 )
 
@@ -17,7 +18,7 @@ func BenchmarkEchoJSON(b *testing.B) {
 	for _, encoding := range []string{"ops", "msgpack"} {
 		b.Run(encoding, func(b *testing.B) {
 			config := configFlag(b, "localInterface=127.0.0.1 metaDataMcPort=0 domainAddress="+randomGroup(),
-				fmt.Sprintf("name=T dataType=kit.Scalars delivery=reliable encoding=%s port=%d", encoding, freePort()))
+				fmt.Sprintf("name=T dataType=kit.Scalars delivery=reliable encoding=%s port=%d", encoding, opstest.Port(b)))
 			cmd := opsctl(b, "echo", "T", config, kitIDL, "--json", "--active", "--timeout=5m", fmt.Sprint("--count=", b.N))
 			cmd.Stdout = io.Discard
 			wait := start(b, cmd)

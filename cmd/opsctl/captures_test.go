@@ -16,6 +16,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/opscast/opscast/internal/opstest"
 	"github.com/opscast/opscast/ops"
 	"github.com/opscast/opscast/ops/codec"
 	"github.com/opscast/opscast/transport"
@@ -53,7 +54,7 @@ func loadCapture(t *testing.T, path string) *capture {
 func (c *capture) configure(t *testing.T) {
 	var first struct{ TopicName string }
 	must(t, json.Unmarshal(c.Messages[0], &first))
-	group, port := randomGroup(), freePort()
+	group, port := randomGroup(), opstest.Port(t)
 	host, name, dataType := group, first.TopicName, c.baseClass()
 	if c.Transport != "multicast" {
 		host = "127.0.0.1"

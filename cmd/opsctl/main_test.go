@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
-	"net"
 	"os"
 	"path/filepath"
 	"strconv"
@@ -15,6 +14,7 @@ import (
 	"github.com/rogpeppe/go-internal/testscript"
 
 	"github.com/opscast/opscast/internal/kit/kit"
+	"github.com/opscast/opscast/internal/opstest"
 	"github.com/opscast/opscast/ops"
 )
 
@@ -38,26 +38,13 @@ func setUp(env *testscript.Env) error {
 	env.Setenv("KIT", "--idl="+filepath.Join(root, "internal", "kit", "idl"))
 	env.Setenv("GROUP", randomGroup())
 	for i := range 10 {
-		env.Setenv("PORT"+strconv.Itoa(i), strconv.Itoa(freePort()))
+		env.Setenv("PORT"+strconv.Itoa(i), strconv.Itoa(opstest.Port(env.T().(testing.TB))))
 	}
 	return err
 }
 
 func randomGroup() string {
 	return fmt.Sprintf("239.%d.%d.%d", 100+rand.N(100), 1+rand.N(250), 1+rand.N(250))
-}
-
-// freePort stays below the ports that systems hand out, so that it stays free.
-func freePort() int {
-	for {
-		port := 12000 + rand.N(14000)
-		address := fmt.Sprint("127.0.0.1:", port)
-		if udp, err := net.ListenPacket("udp4", address); err == nil && udp.Close() == nil {
-			if tcp, err := net.Listen("tcp4", address); err == nil && tcp.Close() == nil {
-				return port
-			}
-		}
-	}
 }
 
 // configuration returns a file with the one domain D. Its settings, and each

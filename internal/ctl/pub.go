@@ -147,10 +147,11 @@ func (p *pub) send(ctx context.Context) error {
 		if err := p.pace(ctx); err != nil {
 			return err
 		}
-		if err := p.pub.Write(ctx, &p.raw); err != nil {
+		if err := p.pub.Write(ctx, &p.raw); err == nil {
+			p.sent++
+		} else if p.repeat > 0 || !errors.Is(err, ops.ErrSendFailed) { // an endless run outlasts a link that is down
 			return err
 		}
-		p.sent++
 	}
 	return nil
 }

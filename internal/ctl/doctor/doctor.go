@@ -52,7 +52,8 @@ type doctor struct {
 	links    map[*config.Topic]link
 	findings []finding
 	found    map[finding]bool
-	lacking  int // topics of peers that are not in the configuration
+	lacking  int      // topics of peers that are not in the configuration
+	idle     []string // topics with a publisher, and no sample
 }
 
 // Command returns the doctor command.

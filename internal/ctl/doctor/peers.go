@@ -48,6 +48,10 @@ func (d *doctor) checkPeers(h *hearing) {
 	for _, t := range d.topics {
 		d.checkUsers(t, byTopic[t.Name], h.topics[t.Name])
 	}
+	if n := len(d.idle); n > 0 {
+		d.add(note, "samples", "", "%s had a publisher but no sample in %v; if one should have, name it: %s",
+			cli.Count(n, "topic"), d.listen, strings.Join(d.idle[:min(n, shownAlike)], ", "))
+	}
 }
 
 // addLacking looks for a like name only at first, since that goes through all topics.
@@ -97,17 +101,22 @@ func (d *doctor) checkEndpoint(who string, t *config.Topic, e ops.Endpoint) {
 // checkUsers looks for a subscriber that waits in vain. Heard is nil if the topic was not watched.
 func (d *doctor) checkUsers(t *config.Topic, u *users, heard *traffic) {
 	const start = "start its publisher; if that runs, run opsctl doctor on its host too"
+	const lonely = "%s subscribes to %s, which has no publisher"
 	switch {
 	case heard != nil && (heard.samples > 0 || len(heard.stats.Drops) > 0):
 	case heard != nil && t.Transport == config.TCP && len(u.publishers) > 0 && heard.stats.Connections == 0:
 		d.add(fault, "publisher", "check the topic's address, and the firewall of the publisher's host",
 			"%s publishes %s, but no tcp connection to it could be made", u.publishers[0], t.Name)
+	case len(u.publishers) > 0 && heard != nil && d.all:
+		d.idle = append(d.idle, t.Name)
 	case len(u.publishers) > 0 && heard != nil:
 		d.add(note, "samples", "", "%s publishes %s, but no sample came in %v; if it does write, check that a firewall lets %s through",
 			u.publishers[0], t.Name, d.listen, ctlenv.Route(t))
 	case len(u.publishers) > 0 || heard != nil && heard.stats.Connections > 0:
+	case len(u.subscribers) > 0 && d.all: // which is usual for commands and requests
+		d.add(warning, "publisher", "if it should have one now, "+start, lonely, u.subscribers[0], t.Name)
 	case len(u.subscribers) > 0:
-		d.add(fault, "publisher", start, "%s subscribes to %s, which has no publisher", u.subscribers[0], t.Name)
+		d.add(fault, "publisher", start, lonely, u.subscribers[0], t.Name)
 	case !d.all && heard != nil:
 		d.add(warning, "publisher", start, "no publisher of %s was heard", t.Name)
 	}

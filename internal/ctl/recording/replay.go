@@ -204,12 +204,12 @@ func (p *player) pass(ctx context.Context, started time.Time) error {
 		// Each publisher batches on its own, so one could overtake another.
 		pub := p.publishers[s.origin]
 		if p.current != nil && p.current != pub {
-			if err := p.current.Flush(ctx); err != nil {
+			if err := p.current.Flush(ctx); p.fatal(err) {
 				return err
 			}
 		}
 		p.current, raw = pub, s.raw()
-		if err := pub.Write(ctx, &raw); err != nil {
+		if err := pub.Write(ctx, &raw); p.fatal(err) {
 			return err
 		}
 		if err := p.count(s.time); err != nil {
@@ -217,6 +217,11 @@ func (p *player) pass(ctx context.Context, started time.Time) error {
 		}
 	}
 	return nil
+}
+
+// fatal lets a loop outlast a link that is down, of which the library warns.
+func (p *player) fatal(err error) bool {
+	return err != nil && (!p.opts.loop || !errors.Is(err, ops.ErrSendFailed))
 }
 
 // await returns when the pass is due to be at a time of the recording.
