@@ -6,6 +6,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -94,22 +95,19 @@ func TestAKeepThatReplacesAKilledOneListensAtOnce(t *testing.T) {
 		}
 		check(t, pub.Flush(ctx))
 	}
-	awaitEnd := func(end string) {
-		eventually(t, "entries", func() bool {
-			table := strings.Fields(run(t, address, "topics"))
-			return table[len(table)-3] == end
+	replayed := func(phrases ...string) {
+		eventually(t, phrases[0], func() bool {
+			out, err := exec.CommandContext(ctx, "opsbroker", "replay", "--server", address, "--config", config, "--speed", "0", "T").CombinedOutput()
+			check(t, err)
+			return !slices.ContainsFunc(phrases, func(s string) bool { return !strings.Contains(string(out), s) })
 		})
 	}
 	write(1)
-	awaitEnd("3")
+	replayed("replayed 1 sample")
 	first.kill()
 	write(2)
 	second := launch(t, args...)
 	write(5)
-	eventually(t, "a report", func() bool { return strings.Contains(second.said(), "topic=D/T samples=2\n") })
-	awaitEnd("5")
-	out, err := exec.CommandContext(ctx, "opsbroker", "replay", "--server", address, "--config", config, "--speed", "0", "T").CombinedOutput()
-	if said := string(out); err != nil || !strings.Contains(said, "replayed 6 samples") || !strings.Contains(said, "no keeper ran") {
-		t.Errorf("got %s, %v", said, err)
-	}
+	eventually(t, "a report", func() bool { return second.counted("could be kept") == 2 })
+	replayed("replayed 6 samples", "no keeper ran", "samples=2")
 }
