@@ -56,7 +56,7 @@ func TestAKilledLinkRepeatsNothingAndSaysWhatMayBeMissing(t *testing.T) {
 	}
 	sub, err := ops.NewSubscriber[foo](near, "T", nil)
 	check(t, err)
-	args := []string{"--listen", newAddress(t), "--data", t.TempDir(), "--config", nearConfig, "--fetch", "T", "--link", address}
+	args := []string{"--listen", newAddress(t), "--data", t.TempDir(), "--config", nearConfig, "--fetch", "T", "--link", address, "--link-since", "1h"}
 	links := []*process{serve(t, args...)}
 	var missing, reported int64
 	for next := int64(0); next < samples; {

@@ -60,7 +60,7 @@ func (f *siteFlags) addFlags(cmd *cobra.Command) {
 	flags := cmd.Flags()
 	flags.StringArrayVar(&f.links, "link", nil, "publish here what another site keeps, given as `[SITE=]ADDRESSES`; may be repeated")
 	flags.StringSliceVar(&f.fetch, "fetch", nil, "the `topics` that links bring here (default those that are kept)")
-	flags.Var((*moment)(&f.config.Since), "link-since", "where a new link starts, in place of the oldest sample; 0s is now")
+	flags.Var((*moment)(&f.config.Since), "link-since", "have a new link start at this time, or this long ago (default: its own start, or the oldest sample of a topic with history)")
 }
 
 // resolve returns the site that the flags describe, or nil if they name no topics.

@@ -76,8 +76,8 @@ func (f *fetcher) resume(ctx context.Context, conn *store.Conn, t *store.Topic) 
 	theirs, err := store.LoadNote[receipt](ctx, conn, t.ID, "link "+at.Link)
 	switch {
 	case err != nil:
-	case note.Revision == 0 && !f.Since.IsZero():
-		at.reach, err = reachAt(ctx, t, f.Since)
+	case note.Revision == 0:
+		at.reach, err = f.firstReach(ctx, t)
 	case !note.Restored.IsZero():
 		err = f.skipPublished(ctx, t, &at, theirs)
 	}
@@ -91,6 +91,22 @@ func (f *fetcher) resume(ctx context.Context, conn *store.Conn, t *store.Topic) 
 	at.Doubt = doubt{}
 	f.source, f.note, f.receipt, f.at, f.saved = t, note, theirs, at, bookmark{}
 	return f.save(ctx, at) // from now on, a link that was only suspended can claim nothing
+}
+
+// firstReach is where a new link starts. Like a new subscriber, it gets what is older
+// than itself only from a topic with history, and so replays no old command.
+func (f *fetcher) firstReach(ctx context.Context, t *store.Topic) (reach, error) {
+	switch {
+	case !f.Since.IsZero():
+		return reachAt(ctx, t, f.Since)
+	case f.topic.HistoryDepth > 0:
+		return reach{}, nil
+	}
+	now, err := t.Now(ctx) // the two sites' clocks may differ
+	if err != nil {
+		return reach{}, err
+	}
+	return reachAt(ctx, t, now.Add(-time.Since(f.began)))
 }
 
 // reachAt returns the reach of the first entry that was stored after a time.

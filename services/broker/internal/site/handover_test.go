@@ -27,6 +27,7 @@ func TestWhatNoKeeperHeardIsCountedAtBothSites(t *testing.T) {
 	a.run()
 	a.write(pub, "a", 17, 20)
 	a.wantKept(13)
+	b.since = time.Now().Add(-time.Hour)
 	b.run(a)
 	for _, p := range []*place{a, b} {
 		p.awaitLog("no keeper ran for a time")
@@ -128,6 +129,7 @@ func TestALinkCarriesMoreNamesThanItHasPublishers(t *testing.T) {
 	check(t, topic.Append(ctx, "many", pack.Entry(entry.Summary{})))
 	sub, err := ops.NewSubscriber[*foopackage.FooData](b.program, "T", nil)
 	check(t, err)
+	b.since = time.Now().Add(-time.Hour)
 	b.run(a)
 	for heard := map[string]bool{}; len(heard) < names; {
 		s, err := sub.Next(ctx)

@@ -39,7 +39,7 @@ type Config struct {
 	// Keep are the topics to store, and Fetch those to take from each of Links.
 	Keep, Fetch []*config.Topic
 	Links       []Link
-	// Since, if set, is where a new link starts, in place of the oldest sample.
+	// Since, if set, is where a new link starts: see firstReach.
 	Since    time.Time
 	Settings store.Settings
 	Secrecy  Secrecy
@@ -70,12 +70,13 @@ type site struct {
 	conn        *store.Conn
 	participant *ops.Participant
 	remotes     []*remote
+	began       time.Time
 }
 
 // Run works until ctx ends. It calls ready once every topic is being served, here
 // or by another program for which this one stands by.
 func Run(ctx context.Context, conn *store.Conn, c Config, ready func()) (err error) {
-	s := &site{Config: c, conn: conn}
+	s := &site{Config: c, conn: conn, began: time.Now()}
 	if s.participant, err = join(c.Domain, c.ID, c.Logger); err != nil {
 		return err
 	}

@@ -52,6 +52,7 @@ type place struct {
 	domain        *config.Domain
 	topic         *config.Topic
 	program       *ops.Participant
+	since         time.Time // where its new links start
 
 	mu  sync.Mutex
 	log bytes.Buffer
@@ -93,7 +94,7 @@ func (p *place) awaitLog(text string) {
 // run starts a site that keeps T, and fetches it from the others.
 func (p *place) run(others ...*place) (stop func()) {
 	topics := []*config.Topic{p.topic}
-	c := Config{Domain: p.domain, Name: p.name, ID: rand.Text(), Keep: topics, Fetch: topics, Logger: slog.New(slog.NewTextHandler(p, nil))}
+	c := Config{Domain: p.domain, Name: p.name, ID: rand.Text(), Keep: topics, Fetch: topics, Since: p.since, Logger: slog.New(slog.NewTextHandler(p, nil))}
 	for _, other := range others {
 		c.Links = append(c.Links, Link{Site: other.name, Servers: other.address})
 	}
@@ -217,11 +218,30 @@ func TestThreeSitesExchangeEachSampleOnce(t *testing.T) {
 	}
 }
 
+func TestANewLinkCarriesOldSamplesOnlyOfATopicWithHistory(t *testing.T) {
+	for depth, first := range []int64{3, 0} {
+		t.Run(fmt.Sprint("depth ", depth), func(t *testing.T) {
+			t.Parallel()
+			adjust := func(t *config.Topic) { t.Delivery, t.HistoryDepth = config.Reliable, depth }
+			a, b := newPlace(t, "a", adjust), newPlace(t, "b", adjust)
+			pub, sub := a.publisher(), b.subscriber()
+			a.run()
+			a.write(pub, "a", 0, 3)
+			a.wantKept(3)
+			time.Sleep(time.Second) // a link errs on the early side, by its round trip
+			b.run(a)
+			a.write(pub, "a", 3, 5)
+			expect(t, sub, first, 5, "a")
+		})
+	}
+}
+
 func TestALinkGoesOnWhereItStopped(t *testing.T) {
 	t.Parallel()
 	a, b := newPlace(t, "a", nil), newPlace(t, "b", nil)
 	a.run()
 	pub, sub := a.publisher(), b.subscriber()
+	b.since = time.Now()
 	for round := int64(0); round < 150; round += 50 {
 		a.write(pub, "a", round, round+50)
 		stop := b.run(a, a, b)

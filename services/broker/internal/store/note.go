@@ -68,6 +68,19 @@ func LoadNote[T any](ctx context.Context, c *Conn, owner, name string) (*Note[T]
 	return n, cmp.Or(err, json.Unmarshal(m.Data, &n.Value))
 }
 
+// Now returns the time on the clock by which the topic's entries are stored.
+func (t *Topic) Now(ctx context.Context) (time.Time, error) {
+	n, err := LoadNote[nothing](ctx, t.c, t.ID, "clock")
+	if err == nil {
+		err = n.Overwrite(ctx, n.Value)
+	}
+	if err != nil {
+		return time.Time{}, err
+	}
+	m, err := t.c.get(ctx, notesStream, query{Last: n.subject})
+	return m.Time, err
+}
+
 // Save stores a new value, and returns once it is on disk.
 func (n *Note[T]) Save(ctx context.Context, value T) error { return n.save(ctx, value, true) }
 
