@@ -322,6 +322,7 @@ func TestASlowLinkSavesItsPositionWithinABatch(t *testing.T) {
 	topic, err := a.conn.Open(ctx, "a/T")
 	check(t, err)
 	check(t, topic.Append(ctx, "long", pack.Entry(entry.Summary{})))
+	b.since = time.Now().Add(-time.Hour)
 	b.run(a)
 	eventually(t, "a position within the entry", func() bool {
 		marks, err := store.Notes[bookmark](ctx, b.conn, topic.ID)
