@@ -33,7 +33,7 @@ func (k *keeper) begin(ctx context.Context) error {
 	if err := k.checkLease(ctx); err != nil {
 		return err
 	}
-	first := entry.Summary{Keeper: k.ID, Heard: k.marks.heard, Began: k.began.UnixMicro()}
+	first := entry.Summary{Keeper: k.ID, Heard: k.marks.heard, Began: k.listened.UnixMicro()}
 	if err := k.append(ctx, rand.Text(), first); err != nil {
 		return err
 	}

@@ -145,7 +145,7 @@ func TestTheStandbyWithTheOldestQueueGoesFirst(t *testing.T) {
 	standby := func(listened time.Duration) *post {
 		p := &post{site: &site{conn: a.conn, participant: a.program, Config: Config{ID: fmt.Sprint(listened), Keep: []*config.Topic{a.topic}}}, topic: a.topic, kept: "a/T"}
 		check(t, p.listen())
-		p.began = p.began.Add(-listened)
+		p.listened = p.listened.Add(-listened)
 		p.offer()
 		t.Cleanup(p.deafen)
 		return p

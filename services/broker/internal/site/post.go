@@ -40,7 +40,7 @@ type post struct {
 	beginning atomic.Bool               // its keeper has stored nothing yet
 
 	sub      *ops.Subscriber[*codec.Raw]
-	began    time.Time // when sub was made
+	listened time.Time // when sub was made
 	withdraw func()    // ends the offer of its queue
 }
 
@@ -75,7 +75,7 @@ func (p *post) listen() (err error) {
 		p.sub, err = ops.NewSubscriber[*codec.Raw](p.participant, p.topic.Name, &ops.SubscriberOptions{
 			Name: "opsbroker", QueueSamples: queueSamples, QueueBytes: max(queueBytes, 2*p.topic.SampleMaxSize),
 		})
-		p.began = time.Now()
+		p.listened = time.Now()
 	}
 	return err
 }
@@ -85,11 +85,11 @@ func (p *post) offer() {
 	if p.sub == nil || p.withdraw != nil {
 		return
 	}
-	began := p.began
+	listened := p.listened
 	// If it fails, so does all else on the connection.
 	p.withdraw, _ = p.conn.Listen(queueChannel(p.kept), func(data []byte) bool {
 		theirs, err := time.ParseDuration(string(data))
-		return err == nil && time.Since(began) > theirs+2*answerTime
+		return err == nil && time.Since(listened) > theirs+2*answerTime
 	})
 }
 
@@ -99,7 +99,7 @@ func (p *post) outranked(ctx context.Context) bool {
 	if p.sub == nil {
 		return false
 	}
-	answers, _ := p.conn.Probe(ctx, queueChannel(p.kept), []byte(time.Since(p.began).String()), answerTime)
+	answers, _ := p.conn.Probe(ctx, queueChannel(p.kept), []byte(time.Since(p.listened).String()), answerTime)
 	return answers
 }
 

@@ -53,6 +53,7 @@ type place struct {
 	topic         *config.Topic
 	program       *ops.Participant
 	since         time.Time // where its new links start
+	onlyFetches   bool
 
 	mu  sync.Mutex
 	log bytes.Buffer
@@ -95,6 +96,9 @@ func (p *place) awaitLog(text string) {
 func (p *place) run(others ...*place) (stop func()) {
 	topics := []*config.Topic{p.topic}
 	c := Config{Domain: p.domain, Name: p.name, ID: rand.Text(), Keep: topics, Fetch: topics, Since: p.since, Logger: slog.New(slog.NewTextHandler(p, nil))}
+	if p.onlyFetches {
+		c.Keep = nil
+	}
 	for _, other := range others {
 		c.Links = append(c.Links, Link{Site: other.name, Servers: other.address})
 	}
@@ -219,11 +223,16 @@ func TestThreeSitesExchangeEachSampleOnce(t *testing.T) {
 }
 
 func TestANewLinkCarriesOldSamplesOnlyOfATopicWithHistory(t *testing.T) {
-	for depth, first := range []int64{3, 0} {
-		t.Run(fmt.Sprint("depth ", depth), func(t *testing.T) {
+	for name, c := range map[string]struct {
+		depth       int
+		onlyFetches bool
+		first       int64
+	}{"kept here too": {0, false, 3}, "only fetched": {0, true, 3}, "history": {1, false, 0}} {
+		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			adjust := func(t *config.Topic) { t.Delivery, t.HistoryDepth = config.Reliable, depth }
+			adjust := func(t *config.Topic) { t.Delivery, t.HistoryDepth = config.Reliable, c.depth }
 			a, b := newPlace(t, "a", adjust), newPlace(t, "b", adjust)
+			b.onlyFetches = c.onlyFetches
 			pub, sub := a.publisher(), b.subscriber()
 			a.run()
 			a.write(pub, "a", 0, 3)
@@ -231,7 +240,7 @@ func TestANewLinkCarriesOldSamplesOnlyOfATopicWithHistory(t *testing.T) {
 			time.Sleep(time.Second) // a link errs on the early side, by its round trip
 			b.run(a)
 			a.write(pub, "a", 3, 5)
-			expect(t, sub, first, 5, "a")
+			expect(t, sub, c.first, 5, "a")
 		})
 	}
 }
