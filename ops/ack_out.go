@@ -45,7 +45,8 @@ type ackWaiter struct {
 	tracker ack.Tracker
 	latest  [1]transport.Packet
 	alarm   alarm
-	failed  int // samples given up since the last confirm
+	failed  int  // samples given up since the last confirm
+	gaveUp  bool // on the latest
 	reading sync.WaitGroup
 }
 
@@ -76,6 +77,7 @@ func (a *ackWaiter) stop() {
 func (a *ackWaiter) follow(id int64, datagram []byte) {
 	a.latest[0].Data = append(a.latest[0].Data[:0], datagram...)
 	a.tracker.Sent(a.w.p.now(), id)
+	a.gaveUp = false
 	a.serve()
 }
 
@@ -144,7 +146,7 @@ func (a *ackWaiter) serve() {
 		w.dropSubscriber(who.Name, who.Addr, "it does not answer")
 	}
 	if failed {
-		a.failed++
+		a.failed, a.gaveUp = a.failed+1, true
 		w.events.send(Event{Kind: Unconfirmed})
 		w.drops.add(DropUnconfirmed, 1, netip.AddrPort{}, nil)
 	}
@@ -156,8 +158,12 @@ func (a *ackWaiter) serve() {
 
 func (a *ackWaiter) confirm(ctx context.Context) (int, error) {
 	err := a.w.until(ctx, func() bool { return a.tracker.Due() == 0 })
-	if err == nil && a.failed > 0 {
+	switch {
+	case err != nil:
+	case a.failed > 0:
 		err, a.failed = fmt.Errorf("%d samples were %w", a.failed, ErrUnconfirmed), 0
+	case a.gaveUp && len(a.tracker.Names) > 0 && a.tracker.Missing(): // a retry is no way to pass
+		err = fmt.Errorf("the last sample is still %w", ErrUnconfirmed)
 	}
 	return a.tracker.Acked(), err
 }

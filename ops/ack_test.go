@@ -23,6 +23,7 @@ func TestConfirmCountsThoseWhoHaveEverything(t *testing.T) {
 	t.Parallel()
 	scenes(t, []string{"useAck", "udp-many useAck", "reliable", "udp-many reliable", "reliable keyed", "inprocess reliable"}, func(s *scene) {
 		lonely := s.publisher(0, nil)
+		s.fails(lonely.Write(s.ctx, blob(0, s.topic.SampleMaxSize+1)), ops.ErrTooLarge)
 		s.confirmedBy(lonely, 0) // there is nothing to lose yet
 		s.write(lonely, 0, 3, 8)
 		s.fails(errorOf(lonely.Confirm(s.ctx)), ops.ErrUnconfirmed, "nobody")
@@ -100,6 +101,10 @@ func TestAnExpectedSubscriberThatLeavesWithoutASampleIsNamed(t *testing.T) {
 	for name, end := range map[string]func(*scene, blobPublisher) error{
 		"Confirm": func(s *scene, pub blobPublisher) error { return errorOf(pub.Confirm(s.ctx)) },
 		"Close":   func(_ *scene, pub blobPublisher) error { return pub.Close() },
+		"Confirm again": func(s *scene, pub blobPublisher) error {
+			s.fails(errorOf(pub.Confirm(s.ctx)), ops.ErrUnconfirmed)
+			return errorOf(pub.Confirm(s.ctx))
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := newScene(t, "udp reliable")
@@ -129,6 +134,27 @@ func TestASampleIsResentUntilAnExpectedSubscriberHasIt(t *testing.T) {
 	s.confirmedBy(pub, 2)
 	s.read(early, 0, 2, 8)
 	s.read(late, 0, 2, 8)
+}
+
+func TestCloseTellsThatAnExpectedSubscriberWasGivenUp(t *testing.T) {
+	t.Parallel()
+	s := newScene(t, "useAck")
+	s.topic.ResendNum = 2
+	pub := s.publisher(0, &ops.PublisherOptions{Expect: []string{"absent"}})
+	s.write(pub, 0, 1, 8)
+	s.event(pub.Events(), ops.Unconfirmed)
+	s.fails(pub.Close(), ops.ErrUnconfirmed)
+}
+
+func TestAnotherSubscriberDoesNotPassForTheExpectedOne(t *testing.T) {
+	t.Parallel()
+	s := newScene(t, "useAck")
+	s.topic.ResendNum = 2
+	s.subscriber(nil)
+	pub := s.publisher(1, &ops.PublisherOptions{Expect: []string{"absent"}})
+	s.write(pub, 0, 1, 8)
+	s.fails(errorOf(pub.Confirm(s.ctx)), ops.ErrUnconfirmed)
+	s.fails(errorOf(pub.Confirm(s.ctx)), ops.ErrUnconfirmed, "still")
 }
 
 func TestTheCallerLearnsThatResendsRanOut(t *testing.T) {

@@ -167,13 +167,15 @@ func (o *classicOut) confirm(ctx context.Context) (int, error) {
 	if o.acks == nil {
 		return 0, errNoConfirmations
 	}
-	return o.acks.confirm(ctx)
+	have, err := o.acks.confirm(ctx)
+	if err == nil && have == 0 && o.id > 0 {
+		err = errNobody
+	}
+	return have, err
 }
 
-var errNoConfirmations = errors.New("only reliable delivery, or useAck on multicast or udp, confirms samples")
-
 func (o *classicOut) finish(ctx context.Context) error {
-	if !o.blocked() {
+	if !o.blocked() && len(o.w.opts.Expect) == 0 {
 		return nil
 	}
 	_, err := o.acks.confirm(ctx)

@@ -3,7 +3,6 @@ package ops
 import (
 	"context"
 	"errors"
-	"fmt"
 	"net/netip"
 	"time"
 )
@@ -35,8 +34,8 @@ type PublisherOptions struct {
 	// samples go, with a warning. The default holds 100,000 samples of 200 bytes.
 	HistoryBytes int
 	// Expect holds the names of subscribers that must get every sample of a
-	// topic that is reliable or has useAck. Write waits while one is absent, and
-	// Confirm and Close fail if one lacks a sample.
+	// topic that is reliable or has useAck. While one is absent, Write waits, or
+	// with useAck resends. Confirm and Close fail if one lacks a sample.
 	Expect []string
 }
 
@@ -129,10 +128,7 @@ func (pub *Publisher[T]) Flush(ctx context.Context) error {
 // The topic must be reliable, or have useAck.
 func (pub *Publisher[T]) Confirm(ctx context.Context) (subscribers int, err error) {
 	err = pub.w.locked(func() error {
-		written := pub.w.added > 0
-		if subscribers, err = pub.w.out.confirm(ctx); err == nil && subscribers == 0 && written {
-			return fmt.Errorf("%w: nobody is listening", ErrUnconfirmed)
-		}
+		subscribers, err = pub.w.out.confirm(ctx)
 		return err
 	})
 	return subscribers, err

@@ -15,12 +15,14 @@ type roll struct {
 	expected []string
 	members  map[string]int // of each expected name
 	absent   string         // an expected name with no member
-	// settled counts the samples, and dropped the members, that a confirm has reported on.
-	settled, dropped uint64
+	// The last check was of the samples from since up to until, and met says that it passed.
+	since, until uint64
+	met          bool
+	dropped      uint64 // the members that a confirm has reported
 }
 
 func (r *roll) expect(names []string) {
-	r.expected, r.members = slices.Clone(names), map[string]int{}
+	r.expected, r.members, r.met = slices.Clone(names), map[string]int{}, true
 	r.count("", 0)
 }
 
@@ -35,16 +37,21 @@ func (r *roll) count(name string, change int) {
 	}
 }
 
-// check fails unless each expected subscriber has confirmed all that is new.
+// check fails unless each expected subscriber has confirmed all that is new. With
+// nothing new it asks about the same samples again, so that a retry is no way to pass.
 func (r *roll) check(written uint64, confirmed []stream.Confirmation) error {
-	if written == r.settled {
+	if written > r.until {
+		r.since, r.until, r.met = r.until, written, false
+	}
+	if r.met {
 		return nil
 	}
 	for _, name := range r.expected {
-		if !slices.ContainsFunc(confirmed, func(c stream.Confirmation) bool { return c.Name == name && c.From <= r.settled }) {
+		if !slices.ContainsFunc(confirmed, func(c stream.Confirmation) bool { return c.Name == name && c.From <= r.since }) {
 			return fmt.Errorf("%w by subscriber %q", ErrUnconfirmed, name)
 		}
 	}
+	r.met = written == r.until // otherwise a later call has overtaken this one
 	return nil
 }
 
@@ -69,7 +76,9 @@ func (o *streamOut) confirm(ctx context.Context) (have int, err error) {
 	if err = r.check(written, confirmed); err == nil && dropped > r.dropped {
 		err = fmt.Errorf("%w: %d dropped as dead, stalled or lagging", ErrUnconfirmed, dropped-r.dropped)
 	}
-	r.settled, r.dropped = max(r.settled, written), dropped
+	if r.dropped = dropped; err == nil && have == 0 && written > 0 {
+		err = errNobody
+	}
 	return have, err
 }
 

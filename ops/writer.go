@@ -37,7 +37,11 @@ type outbox interface {
 	stop()
 }
 
-var errNoRoom = errors.New("no room")
+var (
+	errNoRoom          = errors.New("no room")
+	errNoConfirmations = errors.New("only reliable delivery, or useAck on multicast or udp, confirms samples")
+	errNobody          = fmt.Errorf("%w: nobody has the last sample", ErrUnconfirmed)
+)
 
 // A writer is a Publisher without its type.
 type writer struct {
