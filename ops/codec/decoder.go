@@ -196,7 +196,7 @@ func (d *Decoder) read(b []byte, t *Type, obj *Base) {
 	case whole && len(b) > 0 && r.stamp.Present():
 		r.err = fmt.Errorf("%d bytes follow the last field", len(b))
 	case !whole || len(b) > 0:
-		d.keep(t, obj, state, b, 0)
+		obj.keep(state, remainder{t, OPS, d.header, b, 0})
 	default:
 		obj.wire = state
 		if t.flat && !tagged {
@@ -208,20 +208,8 @@ func (d *Decoder) read(b []byte, t *Type, obj *Base) {
 func (d *Decoder) unpack(body []byte, t *Type, obj *Base) {
 	unknown, pairs := d.unpacker.top(body, t, obj)
 	if d.r.err == nil && (pairs > 0 || len(t.names) != len(d.sent.names)) {
-		d.keep(t, obj, nil, unknown, pairs)
+		obj.keep(nil, remainder{t, MessagePack, d.header, unknown, pairs})
 	} else {
 		obj.wire = nil
 	}
-}
-
-// keep stores in obj what a relay must pass on.
-func (d *Decoder) keep(t *Type, obj *Base, state *wireState, data []byte, pairs int) {
-	if obj.wire == nil || obj.wire.rest == nil {
-		obj.wire = &wireState{rest: new(remainder)}
-	}
-	w := obj.wire
-	if w.tagged, w.chosen, w.versions = t.versioned, false, ""; state != nil {
-		w.tagged, w.versions = state.tagged, state.versions
-	}
-	*w.rest = remainder{t, d.opts.Format, d.header, append(w.rest.data[:0], data...), pairs}
 }

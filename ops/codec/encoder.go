@@ -95,7 +95,7 @@ func (e *Encoder) appendAny(b []byte, obj Object) ([]byte, *Header, error) {
 	t, x := open(obj)
 	key := headerKey{class: t}
 	rest := x.remainder(t, e.opts.Format)
-	if rest != nil {
+	if rest != nil && rest.header.TypeString != "" {
 		key.received = rest.header
 	} else if !t.buildable() {
 		return b, nil, errUnbuildable(t)

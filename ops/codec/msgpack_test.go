@@ -52,6 +52,33 @@ func TestFieldsMayComeAndGo(t *testing.T) {
 	wantEqual(t, back, old)
 }
 
+func TestARelayKeepsTheUnknownEntriesOfNestedMaps(t *testing.T) {
+	part := func(more object) object {
+		more["$type"], more["id"] = "evo.Part", int8(1)
+		return more
+	}
+	relay := new(before.Holder) // reused, so each sample must also replace the entries of the last
+	must(t, foreign(t, relay, object{}).into(relay))
+	var sent object
+	must(t, msgpack.Unmarshal(encode(t, codec.MessagePack, relay).body, &sent))
+	sent["top"], sent["dial"].(object)["plain"] = "a", "b"
+	for _, parts := range [][]any{
+		{part(object{"x": "c", "y": object{"z": true}}), part(object{})},
+		{part(object{}), part(object{"x": "d"})},
+	} {
+		sent["parts"] = parts
+		must(t, foreign(t, relay, sent).into(relay))
+		var got object
+		must(t, msgpack.Unmarshal(encode(t, codec.MessagePack, relay.Clone()).body, &got))
+		wantEqual(t, got, sent)
+	}
+
+	alone := new(before.Part)
+	must(t, encode(t, codec.MessagePack, relay.Parts[1]).into(alone))
+	wantEqual(t, string(codec.SpareBytes(alone)), "\xa1x\xa1d")
+	must(t, encode(t, codec.OPS, relay).into(new(before.Holder)))
+}
+
 func TestMissingAndNilGiveInitialValues(t *testing.T) {
 	got := &kit.Presets{Base: codec.Base{Key: "old"}, Eight: 1, State: "old"}
 	must(t, foreign(t, got, object{"state": nil}).into(got))
@@ -140,6 +167,8 @@ func TestForeignForms(t *testing.T) {
 	m = foreign(t, d, object{"layers": []any{late{2, object{"a": []any{1, nil}}, "", "kit.Circle"}, object{"label": "s"}}})
 	m.header.TypeString += "kit.Stamped "
 	must(t, m.into(d))
+	wantEqual(t, string(codec.SpareBytes(d.Layers[0])), "\xa5extra\x81\xa1a\x92\x01\xc0")
+	codec.Forget(d.Layers[0])
 	wantEqual(t, d.Layers, []kit.AnyShape{&kit.Circle{Radius: 2}, &kit.Shape{Label: "s"}})
 }
 

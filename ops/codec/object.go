@@ -36,13 +36,30 @@ type wireState struct {
 	rest     *remainder
 }
 
-// remainder is the part of a top-level object that its class does not describe.
+// remainder is the part of an object that its class does not describe. A nested
+// object has one only in MessagePack, and then with no header.
 type remainder struct {
 	owner  *Type // guards against a Base copied into an object of another class
 	format Format
 	header Header
 	data   []byte
 	pairs  int // MessagePack: the number of map entries in data
+}
+
+const remainderSize = int(unsafe.Sizeof(wireState{}) + unsafe.Sizeof(remainder{}))
+
+// keep stores a copy of what a relay must pass on, with the versions of state if there is one.
+func (b *Base) keep(state *wireState, rest remainder) {
+	if b.wire == nil || b.wire.rest == nil {
+		b.wire = &wireState{rest: new(remainder)}
+	}
+	w := b.wire
+	if w.tagged, w.chosen, w.versions = rest.owner.versioned, false, ""; state != nil {
+		w.tagged, w.versions = state.tagged, state.versions
+	}
+	data := append(w.rest.data[:0], rest.data...)
+	*w.rest = rest
+	w.rest.data = data
 }
 
 func (b *Base) tagged(t *Type) bool {

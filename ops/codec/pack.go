@@ -164,13 +164,20 @@ func (p *packer) object(t *Type, obj *Base, virtual bool) error {
 	if p.depth++; p.depth > MaxDepth {
 		return errCycle
 	}
+	pairs, rest := len(t.all), obj.remainder(t, MessagePack)
+	if rest != nil {
+		pairs += rest.pairs
+	}
 	if virtual {
-		p.mapLen(len(t.all)+1, obj.Key)
+		p.mapLen(pairs+1, obj.Key)
 		p.entry(typeEntry, t.Name)
 	} else {
-		p.mapLen(len(t.all), obj.Key)
+		p.mapLen(pairs, obj.Key)
 	}
 	err := p.fields(t, obj, obj.Key)
+	if rest != nil {
+		p.b = append(p.b, rest.data...)
+	}
 	p.depth--
 	return err
 }

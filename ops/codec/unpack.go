@@ -30,8 +30,8 @@ type unpacker struct {
 	r *Reader
 
 	seen    []bool // a stack, with a flag for each field of each object that is out of order
-	unknown []byte // the top-level entries that no field took
-	pairs   int
+	unknown []byte // a stack too, of the entries that no field took
+	pairs   int    // how many those are
 }
 
 // top reads a whole body, and returns its unknown entries, which last until the next call.
@@ -185,13 +185,13 @@ func (t *Type) entry(b []byte, likely int) (i int, value []byte, ok bool) {
 	return i, value, ok
 }
 
-// skip passes over an entry, and keeps one at top level for a relay.
+// skip passes over an entry, and keeps it for a relay.
 func (u *unpacker) skip(b []byte) []byte {
 	rest, ok := packed.Skip(b, 2)
 	if !ok {
 		return u.r.Truncated()
 	}
-	if name, _, _ := packed.CutText(b); u.r.depth == 0 && string(name) != typeEntry {
+	if name, _, _ := packed.CutText(b); string(name) != typeEntry {
 		u.unknown = append(u.unknown, b[:len(b)-len(rest)]...)
 		u.pairs++
 	}
@@ -291,9 +291,13 @@ func (u *unpacker) nested(b []byte, f *field, p unsafe.Pointer) []byte {
 			return nil
 		}
 	}
-	obj := (*Base)(p)
-	obj.wire = nil
-	b = u.object(b, t, obj)
+	obj, mark, pairs := (*Base)(p), len(u.unknown), u.pairs
+	if b = u.object(b, t, obj); u.pairs == pairs {
+		obj.wire = nil
+	} else if r.afford(1, remainderSize) {
+		obj.keep(nil, remainder{owner: t, format: MessagePack, data: u.unknown[mark:], pairs: u.pairs - pairs})
+		u.unknown, u.pairs = u.unknown[:mark], pairs
+	}
 	r.depth--
 	return b
 }
