@@ -34,14 +34,12 @@ type topic struct {
 // topic looks a topic up. An address, if given, replaces the file's.
 func (p *Participant) topic(name, address string) (*topic, error) {
 	settings := p.topics[name]
-	if settings == nil || address == "" {
-		// The domain explains an unknown or unusable topic. Giving it only the
-		// one spares a search.
-		d := p.domain
-		if settings != nil {
-			d.Topics = []*config.Topic{settings}
-		}
-		if _, err := d.Topic(name); err != nil {
+	if settings == nil {
+		_, err := p.domain.Topic(name) // it suggests a name
+		return nil, err
+	}
+	if address == "" {
+		if err := p.domain.CheckTopic(settings); err != nil {
 			return nil, err
 		}
 	}

@@ -136,16 +136,21 @@ func (d *Domain) Topic(name string) (*Topic, error) {
 		names := namesOf(d.Topics, func(t *Topic) string { return t.Name })
 		return nil, fmt.Errorf("%s has no topic %q%s", scopeOf(d, nil), name, choices(name, names))
 	}
-	t := d.Topics[i]
+	if err := d.CheckTopic(d.Topics[i]); err != nil {
+		return nil, err
+	}
+	return d.Topics[i], nil
+}
+
+// CheckTopic says why one of d's topics cannot be used as it is configured. It spares a loop over them the search
+// that [Domain.Topic] makes.
+func (d *Domain) CheckTopic(t *Topic) error {
 	var c checker
 	c.topic(d, t)
 	if why := d.unusable(t); len(c.errors) == 0 && why != "" {
-		return nil, fmt.Errorf("%s cannot be used: %s", scopeOf(d, t), why)
+		return fmt.Errorf("%s cannot be used: %s", scopeOf(d, t), why)
 	}
-	if err := c.err(); err != nil {
-		return nil, err
-	}
-	return t, nil
+	return c.err()
 }
 
 // template returns a nameless topic with all that topics inherit from d.

@@ -29,6 +29,7 @@ func TestTopicRefusesWhatCheckWould(t *testing.T) {
 	d.AddTopic("T", "p.A", 7000).KeyFile = "k"
 	_, err := d.Topic("T")
 	fails(t, err, "cannot be encrypted")
+	fails(t, d.CheckTopic(d.Topics[0]), "cannot be encrypted")
 }
 
 func TestAddTopicImpliesDelivery(t *testing.T) {

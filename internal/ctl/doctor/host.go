@@ -26,7 +26,7 @@ type link = transport.Choice
 // checkTopics leaves only the topics that can be opened and that leave their program.
 func (d *doctor) checkTopics() {
 	d.topics = slices.DeleteFunc(d.topics, func(t *config.Topic) bool {
-		if _, err := d.domain.Topic(t.Name); err != nil {
+		if err := d.domain.CheckTopic(t); err != nil {
 			d.add(fault, "config", "complete the topic in the configuration", "%v", err)
 			return true
 		}
