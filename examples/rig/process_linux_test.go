@@ -68,8 +68,8 @@ func (p *process) kill() {
 
 func (p *process) end() {
 	p.signal(syscall.SIGTERM)
-	// A recorder that was cut off finishes its file, and fails to say so.
-	if err := p.cmd.Wait(); err != nil && (p.name != "recorder" || !strings.Contains(p.log(), "lost")) {
+	// A recorder that was cut off finishes its file, and then fails, to tell of its loss.
+	if err := p.cmd.Wait(); err != nil && !strings.Contains(p.log(), "is sound, but lacks") {
 		p.t.Errorf("%s: %v\n%s", p.name, err, p.log())
 	}
 }
