@@ -28,6 +28,9 @@ func standbyChannel(kept string) string { return "standby " + kept }
 func replayChannel(kept string) string  { return "replay " + kept }
 func queueChannel(kept string) string   { return "queue " + kept }
 
+// presenceChannel is answered by one program, to show that it hears those channels.
+func presenceChannel(kept, id string) string { return "presence " + id + " " + kept }
+
 // A post is one topic of the site, which this program serves or stands by for.
 type post struct {
 	*site
@@ -50,6 +53,11 @@ func (p *post) run(ctx context.Context) error {
 		return err
 	}
 	defer stop()
+	leave, err := p.conn.Listen(presenceChannel(p.kept, p.ID), func([]byte) bool { return true })
+	if err != nil {
+		return err
+	}
+	defer leave()
 	defer p.deafen()
 	p.conn.Probe(ctx, replayChannel(p.kept), nil, answerTime)
 	return p.whileLeased(ctx)

@@ -7,9 +7,11 @@ import (
 	"fmt"
 	"log/slog"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/opscast/opscast/internal/ctl/ctlenv"
+	"github.com/opscast/opscast/ops"
 	"github.com/opscast/opscast/ops/config"
 	"github.com/opscast/opscast/services/broker/internal/entry"
 	"github.com/opscast/opscast/services/broker/internal/store"
@@ -72,6 +74,9 @@ func (r *Replay) Run(ctx context.Context, conn *store.Conn) (err error) {
 	if err != nil {
 		return err
 	}
+	if err := r.checkKeepers(ctx, conn, participant, here); err != nil {
+		return errors.Join(err, participant.Close())
+	}
 	r.out = newOutlet(participant, r.Topic, func(ctx context.Context, voices []voice) error {
 		own.add(voices)
 		data := encode(voices)
@@ -79,6 +84,31 @@ func (r *Replay) Run(ctx context.Context, conn *store.Conn) (err error) {
 	})
 	r.out.audience = r.Subscribers
 	return errors.Join(t.Wrap(r.read(ctx, t)), participant.Close())
+}
+
+// checkKeepers fails if the topic is kept on this network, but only by programs that
+// cannot be told of the replay. They would keep it again, and links would carry it back.
+func (r *Replay) checkKeepers(ctx context.Context, conn *store.Conn, p *ops.Participant, here string) (refusal error) {
+	for began := time.Now(); r.Domain.MetadataPort != 0 && time.Since(began) < ctlenv.SettleTime; {
+		for _, peer := range p.Peers() {
+			if !keeps(peer, r.Topic) {
+				continue
+			}
+			if _, gone := conn.Probe(ctx, presenceChannel(here, peer.ID), nil, answerTime); !gone {
+				return nil
+			}
+			refusal = fmt.Errorf("%q keeps %s on this network through another broker or site name, and would keep the replay too: "+
+				"give its own as --server and --site, and the site to replay as --link", peer.ID, r.Topic.Name)
+		}
+		if err := ctlenv.Sleep(ctx, peersPeriod); err != nil {
+			return err
+		}
+	}
+	return refusal
+}
+
+func keeps(peer ops.Peer, t *config.Topic) bool {
+	return strings.HasPrefix(peer.ID, idPrefix) && slices.ContainsFunc(peer.Subscribes, func(e ops.Endpoint) bool { return e.Topic == t.Name })
 }
 
 func (r *Replay) read(ctx context.Context, t *store.Topic) error {

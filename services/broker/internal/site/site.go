@@ -26,6 +26,8 @@ const (
 	retryPause = 500 * time.Millisecond
 	// grace is how long a stopping site tries to store what it holds.
 	grace = 5 * time.Second
+	// idPrefix is how a replay knows a keeper among the domain's participants.
+	idPrefix = "opsbroker-"
 )
 
 // Config says what a site keeps and fetches.
@@ -33,8 +35,8 @@ type Config struct {
 	Domain *config.Domain
 	// Name starts the names of the kept topics: see [TopicName].
 	Name string
-	// ID tells this program from others that could keep the same topics. One that
-	// restarts with the same ID takes over from itself at once.
+	// ID starts with idPrefix, and tells this program from others that could keep the
+	// same topics. One that restarts with the same ID takes over from itself at once.
 	ID string
 	// Keep are the topics to store, and Fetch those to take from each of Links.
 	Keep, Fetch []*config.Topic

@@ -95,7 +95,7 @@ func (p *place) awaitLog(text string) {
 // run starts a site that keeps T, and fetches it from the others.
 func (p *place) run(others ...*place) (stop func()) {
 	topics := []*config.Topic{p.topic}
-	c := Config{Domain: p.domain, Name: p.name, ID: rand.Text(), Keep: topics, Fetch: topics, Since: p.since, Logger: slog.New(slog.NewTextHandler(p, nil))}
+	c := Config{Domain: p.domain, Name: p.name, ID: idPrefix + rand.Text(), Keep: topics, Fetch: topics, Since: p.since, Logger: slog.New(slog.NewTextHandler(p, nil))}
 	if p.onlyFetches {
 		c.Keep = nil
 	}
@@ -380,6 +380,10 @@ func TestAReplayOfAnotherSiteDoesNotGoBackThere(t *testing.T) {
 	b.run()
 	a.write(a.publisher(), "a", 0, 5)
 	a.wantKept(5)
+	astray := Replay{Domain: b.domain, Topic: b.topic, Site: "a"}
+	if err := astray.Run(opstest.Context(t), a.conn); err == nil || !strings.Contains(err.Error(), "--link") || astray.Count > 0 {
+		t.Fatalf("through the other site's broker: %d samples, %v", astray.Count, err)
+	}
 	sub := b.subscriber()
 	check(t, b.replay(Replay{Link: &Link{Site: "a", Servers: a.address}}))
 	expect(t, sub, 0, 5, "a")
