@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"log/slog"
 	"os"
+	"runtime"
 	"slices"
 	"strings"
 	"sync"
@@ -296,6 +297,21 @@ func TestTheSampleBackupRestores(t *testing.T) {
 	var content strings.Builder
 	if err := got[2].File.Copy(ctx, &content, nil); err != nil || content.String() != "content" {
 		t.Errorf("got the file %q, %v", &content, err)
+	}
+}
+
+// The broker notices snapshots by a line of the server's log, which could change.
+func TestABackupOfManyTopicsCollectsItsGarbage(t *testing.T) {
+	ctx, c := opstest.Context(t), dial(t, startNode(t, 0))
+	for i := range 16 {
+		check(t, c.Create(ctx, fmt.Sprint("t", i), nil))
+	}
+	var before, after runtime.MemStats
+	runtime.ReadMemStats(&before)
+	_, err := c.Backup(ctx, new(bytes.Buffer))
+	check(t, err)
+	if runtime.ReadMemStats(&after); after.NumForcedGC == before.NumForcedGC {
+		t.Error("nothing was collected")
 	}
 }
 

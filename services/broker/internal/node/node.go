@@ -11,7 +11,9 @@ import (
 	"io"
 	"log/slog"
 	"net"
+	"runtime"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/nats-io/nats-server/v2/server"
@@ -23,6 +25,9 @@ const (
 	minStore = 1 << 20
 	// Each topic takes a descriptor, and up to a megabyte while it is being read.
 	maxTopics = 2000
+	// Each topic's snapshot leaves megabytes in pools, which look alive to one collection.
+	// So a backup would raise the collector's target with every round, were none forced.
+	snapshotsPerCollection = 16
 )
 
 // Config says how a broker runs.
@@ -64,7 +69,7 @@ func Start(ctx context.Context, c Config) (*Node, error) {
 	if n.server, err = server.NewServer(options); err != nil {
 		return nil, errors.Join(err, n.lock.Close())
 	}
-	n.server.SetLogger(logger{cmp.Or(c.Logger, slog.Default()), n.failed}, false, false)
+	n.server.SetLogger(logger{cmp.Or(c.Logger, slog.Default()), n.failed, new(atomic.Int64)}, false, false)
 	n.server.Start()
 	for err == nil && !n.server.ReadyForConnections(50*time.Millisecond) {
 		select {
@@ -134,13 +139,21 @@ func (n *Node) Close() error {
 // logger passes on the server's log. The server goes on after Fatalf.
 type logger struct {
 	*slog.Logger
-	failed chan<- error
+	failed    chan<- error
+	snapshots *atomic.Int64
 }
 
-func (l logger) Noticef(format string, v ...any) { l.Info(fmt.Sprintf(format, v...)) }
-func (l logger) Errorf(format string, v ...any)  { l.Error(fmt.Sprintf(format, v...)) }
-func (logger) Debugf(string, ...any)             {}
-func (logger) Tracef(string, ...any)             {}
+// Noticef is also the only call that the server makes, and waits for, before a snapshot.
+func (l logger) Noticef(format string, v ...any) {
+	l.Info(fmt.Sprintf(format, v...))
+	if strings.HasPrefix(format, "Starting snapshot") && l.snapshots.Add(1)%snapshotsPerCollection == 0 {
+		runtime.GC()
+	}
+}
+
+func (l logger) Errorf(format string, v ...any) { l.Error(fmt.Sprintf(format, v...)) }
+func (logger) Debugf(string, ...any)            {}
+func (logger) Tracef(string, ...any)            {}
 
 func (l logger) Warnf(format string, v ...any) {
 	// That advice is for passwords in a NATS configuration file, of which there is none.
