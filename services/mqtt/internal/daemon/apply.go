@@ -50,8 +50,8 @@ func (d *Daemon) Edit(name string, change func(file api.Additions, added *api.Ad
 		return err
 	}
 	before := len(p.jobs)
-	if err := errors.Join(p.addJobs(d.instance), p.faults[name]); err != nil {
-		return err
+	if err := p.addJobs(d.instance); err != nil || p.faults[name] != nil {
+		return errors.Join(err, p.faults[name])
 	}
 	if err := checkCount(len(p.jobs)); err != nil && len(p.jobs) > before {
 		return err
