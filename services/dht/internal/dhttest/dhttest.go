@@ -11,6 +11,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"testing"
 	"time"
 
@@ -113,8 +114,8 @@ func SQLite(tb testing.TB, folder string) Database {
 
 // Redis starts a redis-server on loopback, which saves to the folder when it is stopped.
 func Redis(tb testing.TB, folder string) Database {
-	if _, err := exec.LookPath("redis-server"); err != nil {
-		tb.Skip("needs redis-server")
+	if version, err := exec.Command("redis-server", "--version").Output(); err != nil || regexp.MustCompile(`v=[0-6]\.`).Match(version) {
+		tb.Skip("needs redis-server 7 or later")
 	}
 	port := opstest.Port(tb)
 	url := "redis://" + opstest.Address(port)
