@@ -20,7 +20,7 @@ import (
 )
 
 var outputs = map[string]string{
-	"acks":       "18 °C: topic Acked: not confirmed: nobody is listening\nthe logger joined, and got 18 °C\n19 °C was confirmed by 1\n",
+	"acks":       "18 °C: topic Acked: not confirmed: nobody has the last sample\nthe logger joined, and got 18 °C\n19 °C was confirmed by 1\n",
 	"debug":      "injected: -40 °C\n",
 	"discovery":  "peer joined\ndisplay (Go) subscribes to Readings\npeer left\n",
 	"encryption": "for holders of the key: 21.5 °C\n",
