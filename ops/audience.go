@@ -155,6 +155,8 @@ func (w *writer) connectedSubscribers(a *audience) int {
 	switch {
 	case connections < a.participants:
 		return connections
+	case w.topic.dynamic:
+		return a.subscribers // all announce themselves, and a watcher may connect before it has
 	case w.p.discovery != nil && w.p.sharesPort(w.topic):
 		return a.subscribers // a connection may be there for another topic
 	}

@@ -138,8 +138,8 @@ func (pub *Publisher[T]) Confirm(ctx context.Context) (subscribers int, err erro
 // was written now. Use it in place of a sleep before the first write. Passive
 // subscribers count only with CountPassive.
 //
-// Unless the topic is reliable, tcp or inprocess, that takes metadata, which
-// stock OPS sends only once a second.
+// Unless the topic is reliable, inprocess, or tcp with a fixed port, that takes
+// metadata, which stock OPS sends only once a second.
 func (pub *Publisher[T]) WaitForSubscribers(ctx context.Context, n int) error {
 	return pub.w.topic.wrap(pub.w.waitForSubscribers(ctx, n))
 }
