@@ -131,34 +131,36 @@ func (c *chaos) recover() {
 	}
 }
 
-var cutShort = regexp.MustCompile(`cut short.* topic=Rig/Commands samples=(\d+)`)
-
-// checkOrders holds each witness to having got orders once and in turn, and all
-// but the desk, which is cut off at times, to every one that was confirmed.
-func (c *chaos) checkOrders() {
+var (
 	// A link that is killed never repeats a sample, and its successor says how many it may have left out.
-	excused := 0
-	for _, m := range cutShort.FindAllStringSubmatch(c.link.read("err"), -1) {
-		n, err := strconv.Atoi(m[1])
-		must(c.t, err)
-		excused += n
-	}
-	var atDepot []order
+	cutShort = regexp.MustCompile(`cut short.* topic=Rig/Commands samples=(\d+)`)
+	// Drive waits only for the vehicle, so on a busy machine it can be gone before others have joined.
+	goneEarly = regexp.MustCompile(`reason=publisher count=(\d+) topic=Commands`)
+)
+
+// checkOrders holds each witness to having got orders once and in turn, and all but
+// the desk, which is cut off at times, to every confirmed one whose loss was not logged.
+func (c *chaos) checkOrders() {
+	var atClient, atDepot []order
 	for vehicle, p := range c.vehicles {
 		lacking := c.lacking(p, vehicle, vehicle+" obeys: (.*) m/s")
-		lacking = slices.DeleteFunc(lacking, func(o order) bool { return o.doubtful })
-		if lacking = append(lacking, c.lacking(c.client, vehicle, "ops/Commands/"+vehicle+` .*"speed":(.*)\}`)...); len(lacking) > 0 {
-			c.t.Errorf("the %s or the MQTT client lacks %v", vehicle, lacking)
+		if lacking = slices.DeleteFunc(lacking, func(o order) bool { return o.doubtful }); len(lacking) > 0 {
+			c.t.Errorf("the %s lacks %v", vehicle, lacking)
 		}
 		c.lacking(c.near, vehicle, "command "+vehicle+" (.*)")
+		atClient = append(atClient, c.lacking(c.client, vehicle, "ops/Commands/"+vehicle+` .*"speed":(.*)\}`)...)
 		atDepot = append(atDepot, c.lacking(c.far, vehicle, "command "+vehicle+" (.*)")...)
 	}
-	if len(atDepot) > excused {
-		c.t.Errorf("the depot lacks %v, and was told of %d", atDepot, excused)
+	judge := func(who string, lacking []order, logged int) {
+		c.t.Logf("%s lacks %d, and %d were logged as lost", who, len(lacking), logged)
+		if len(lacking) > logged {
+			c.t.Errorf("%s lacks %v", who, lacking)
+		}
 	}
 	confirmed := slices.DeleteFunc(slices.Clone(c.orders), func(o order) bool { return !o.confirmed })
-	c.t.Logf("%d orders, of which %d were confirmed and the others failed. The depot lacks %d, and was told of %d",
-		len(c.orders), len(confirmed), len(atDepot), excused)
+	c.t.Logf("%d orders, of which %d were confirmed and the others failed", len(c.orders), len(confirmed))
+	judge("the MQTT client", atClient, c.gateway.logged(goneEarly))
+	judge("the depot", atDepot, c.keeper.logged(goneEarly)+c.link.logged(cutShort))
 }
 
 // lacking returns the confirmed orders that a witness did not print, and fails the

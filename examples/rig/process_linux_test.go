@@ -106,6 +106,16 @@ func (p *process) matches(pattern string) (groups []string) {
 	return groups
 }
 
+// logged sums the numbers that a pattern finds in its log.
+func (p *process) logged(pattern *regexp.Regexp) (sum int) {
+	for _, m := range pattern.FindAllStringSubmatch(p.read("err"), -1) {
+		n, err := strconv.Atoi(m[1])
+		must(p.t, err)
+		sum += n
+	}
+	return sum
+}
+
 type vitals struct{ kilobytes, descriptors int }
 
 var anonymous = regexp.MustCompile(`RssAnon:\s*(\d+)`)
