@@ -114,7 +114,7 @@ func (p *Plan) choose(wishes []Topic) error {
 }
 
 func (p *Plan) usable(t *config.Topic, exact bool) error {
-	switch _, err := p.domain.Topic(t.Name); {
+	switch err := p.domain.CheckTopic(t); {
 	case err != nil:
 		return err
 	case t.KeyFile != "" && !exact:
