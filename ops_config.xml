@@ -55,7 +55,7 @@
             <delivery>reliable</delivery>
           </element>
 
-          <!-- The tracker of opsswarm (docs/swarm.md): requests by multicast on a LAN, ... -->
+          <!-- The tracker of opsswarm (docs/swarm.md; its types are in services/swarm/idl): requests by multicast on a LAN, ... -->
           <element type="Topic">
             <name>SwarmRequests</name>
             <dataType>swarmmsg.TrackerRequest</dataType>

@@ -9,6 +9,7 @@ package main
 import (
 	"crypto/sha256"
 	"debug/buildinfo"
+	"errors"
 	"flag"
 	"fmt"
 	"log"
@@ -16,6 +17,8 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
+
+	"golang.org/x/mod/module"
 )
 
 func main() {
@@ -37,7 +40,7 @@ type release struct {
 }
 
 func (r *release) make(targets []string) error {
-	if err := os.MkdirAll(r.out, 0o755); err != nil {
+	if err := errors.Join(checkNames(), os.MkdirAll(r.out, 0o755)); err != nil {
 		return err
 	}
 	for _, target := range targets {
@@ -49,6 +52,16 @@ func (r *release) make(targets []string) error {
 		return err
 	}
 	return os.WriteFile(filepath.Join(r.out, "SHA256SUMS"), []byte(r.sums.String()), 0o644)
+}
+
+// checkNames refuses a tree of which Go could make no module, such as one with a
+// file that Windows cannot hold.
+func checkNames() error {
+	names, err := run(nil, "git", "ls-files", "-z")
+	for name := range strings.FieldsFuncSeq(string(names), func(r rune) bool { return r == 0 }) {
+		err = errors.Join(err, module.CheckFilePath(name))
+	}
+	return err
 }
 
 // commands makes the archive of one system.
@@ -84,7 +97,7 @@ func (r *release) commands(target string) error {
 	for _, file := range files {
 		contents = append(contents, "--add-file="+filepath.Join(stage, file.Name()))
 	}
-	contents = append(contents, "HEAD", "README.md", "CHANGELOG.md", "LICENSE", "docs", "ops_config.xml", "examples/idl")
+	contents = append(contents, "HEAD", "README.md", "CHANGELOG.md", "LICENSE", "docs", "ops_config.xml", "examples/idl", "services/swarm/idl")
 	return r.archive(system+"_"+arch, format, contents...)
 }
 
