@@ -104,7 +104,8 @@ type sub struct {
 	// queued is the bytes that the user has not taken, if capacity is set.
 	queued, capacity, mostQueued int
 	stalled                      bool // the user takes nothing for now
-	buffers                      int  // bytes handed out by Buffer
+	suspended                    bool
+	buffers                      int // bytes handed out by Buffer
 }
 
 // An account is what a sub has had from one pub.
@@ -139,6 +140,43 @@ func (s *sub) step() {
 func (s *sub) close() {
 	s.w.send(&s.host, s.Close(s.w.now, s.w.out))
 	s.dead = true
+}
+
+// suspend stops the sub's process for a time, in which its two sockets fill. It then
+// reads the group's socket later, by lag, than its own.
+func (s *sub) suspend(lasts, lag time.Duration) {
+	if s.suspended {
+		return
+	}
+	handle, stopped := s.handle, true
+	var group, own []func()
+	s.suspended, s.poll = true, func() {}
+	s.handle = func(from netip.AddrPort, d []byte) {
+		switch h, read := headerOf(d), func() { handle(from, d) }; {
+		case !h.kind.addressed() && h.flags&flagHistory == 0:
+			group = append(group, read)
+		case stopped:
+			own = append(own, read)
+		default:
+			read()
+		}
+	}
+	drain := func(socket []func()) {
+		for _, read := range socket {
+			if !s.dead {
+				read()
+				s.step()
+			}
+		}
+	}
+	s.w.after(lasts, func() {
+		stopped, s.poll = false, s.step
+		drain(append(own, func() {}))
+	})
+	s.w.after(lasts+lag, func() {
+		s.suspended, s.handle = false, handle
+		drain(group)
+	})
 }
 
 // limit gives the sub a queue, which only consume empties.

@@ -23,6 +23,7 @@ const (
 type membership struct {
 	readyAt      time.Duration
 	nonce, token uint64
+	welcomed     uint64        // the stamp of the welcome
 	joinedAt     time.Duration // when the first join with this nonce was due
 	joinWait     time.Duration
 	// probation makes a receiver that cannot hear the sender passive until it
@@ -56,7 +57,7 @@ func (r *Receiver) startJoining(now time.Duration, src *source) {
 
 // welcome takes the answer to a join. As the nonce is fresh, so is the answer,
 // and frames from its start on cannot be replays of an earlier time.
-func (r *Receiver) welcome(now time.Duration, src *source, m *welcome) {
+func (r *Receiver) welcome(now time.Duration, src *source, stamp uint64, m *welcome) {
 	if src.state != joining || !src.joins || m.nonce != src.nonce {
 		r.drops.Duplicate++
 		return
@@ -71,7 +72,7 @@ func (r *Receiver) welcome(now time.Duration, src *source, m *welcome) {
 		r.startAt(src, m.start)
 	}
 	src.floor, src.high = max(src.floor, m.start), max(src.high, m.start)
-	src.state, src.token, src.missed, src.heardAt = live, m.token, 0, now
+	src.state, src.token, src.welcomed, src.missed, src.heardAt = live, m.token, stamp, 0, now
 	src.spread, src.timers.join = min(m.spread, maxSpread), Never
 	src.wantsHistory = src.wantsHistory && m.history && r.sources[m.token] == nil
 	if src.wantsHistory {

@@ -88,7 +88,7 @@ func (r *Receiver) Handle(now time.Duration, from netip.AddrPort, datagram []byt
 	case kindWelcome:
 		var m welcome
 		if m.code(&c); r.wellFormed(&c) {
-			r.welcome(now, src, &m)
+			r.welcome(now, src, h.number, &m)
 		}
 	default:
 		var m dismissal

@@ -293,6 +293,28 @@ func TestStalledUserIsDroppedAndLearnsWhatItMissed(t *testing.T) {
 	}
 }
 
+// A receiver that wakes can be dismissed and welcomed again before it has read the
+// heartbeats of the time when it slept.
+func TestSuspendedReceiverLearnsWhatItMissed(t *testing.T) {
+	w := newWorld(t, 1, true)
+	s, p := w.newSub(), w.newPub()
+	p.write(1, 10, 0)
+	s.expect(p, time.Second, 1, 0)
+	w.drop = func(h *header, _, _ *host) bool { return h.kind == kindData } // its socket is full
+	s.suspend(9*time.Second, 10*ms)
+	for range 80 {
+		w.run(100 * ms)
+		p.write(1, 10, 0)
+	}
+	w.drop = nil
+	w.run(2 * time.Second)
+	p.write(1, 10, 0)
+	w.await("it catches up", time.Second, func() bool { return s.caughtUp(p) })
+	if a := s.of(p); a.lost == 0 || a.got+a.lost != p.total() || s.Stats().Drops.Malformed > 0 {
+		t.Errorf("got %d and lost %d of %d; %+v", a.got, a.lost, p.total(), s.Stats())
+	}
+}
+
 func TestSampleLargerThanQueueAndWindow(t *testing.T) {
 	w := newWorld(t, 14, true)
 	s, p := w.newSub(func(c *ReceiverConfig) { c.SocketBuffer = 208 << 10 }), w.newPub()

@@ -133,7 +133,7 @@ func (s *story) trouble() {
 			s.troubled[r] = s.troubled[r] || lasts > time.Second
 		}
 	}
-	switch s.random.IntN(7) {
+	switch s.random.IntN(8) {
 	case 0, 1:
 		cutOff(&r.host, r)
 	case 2:
@@ -156,6 +156,9 @@ func (s *story) trouble() {
 		r.stalled = true
 		s.troubled[r] = s.troubled[r] || lasts > time.Second
 		s.after(lasts, func() { r.stalled = false })
+	case 7:
+		s.troubled[r] = true
+		r.suspend(lasts, pick(s.world, 0, ms, 20*ms))
 	}
 }
 
@@ -163,7 +166,7 @@ func (s *story) trouble() {
 func (s *story) conclude() {
 	s.await("the end of partitions", time.Minute, func() bool {
 		return !slices.ContainsFunc(s.pubs, func(p *pub) bool { return p.cutOff }) &&
-			!slices.ContainsFunc(s.subs, func(r *sub) bool { return r.cutOff })
+			!slices.ContainsFunc(s.subs, func(r *sub) bool { return r.cutOff || r.suspended })
 	})
 	for _, p := range s.pubs {
 		if p.dead {

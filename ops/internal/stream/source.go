@@ -227,7 +227,8 @@ func (src *source) awaitsDismissal(now time.Duration, m *heartbeat) bool {
 // dispelForgery undoes what a forged frame number did to a stream without keys,
 // once heartbeats keep saying that the sender has sent only up to next.
 func (r *Receiver) dispelForgery(now time.Duration, src *source, next uint64) {
-	if next >= src.high || r.keyed() || src.parent != nil {
+	// A welcome comes by another socket, so it can overtake any number of heartbeats.
+	if next >= src.high || r.keyed() || src.parent != nil || src.echo < src.welcomed {
 		src.doubts = 0
 		return
 	}
