@@ -177,7 +177,9 @@ func (r *Receiver) Poll(now time.Duration, out []transport.Packet) ([]transport.
 		}
 	}
 	r.active = slices.DeleteFunc(r.active, func(src *source) bool {
-		src.listed = src.state != ended || src.held.len() > 0
+		if src.listed = src.state != ended || src.held.len() > 0; !src.listed {
+			src.key = peerKey{} // half its memory, and it can be derived again
+		}
 		return !src.listed
 	})
 	shares, idle := r.shares(now), true
