@@ -51,7 +51,7 @@ type audience struct {
 	subscribers, participants, answering, passive int
 	// serials is a sum that changes when one subscriber takes another's place.
 	serials int
-	// crowded says that those in this process leave the writer no core of its own.
+	// crowded says that the topic has more subscribers and publishers in this process than cores.
 	crowded bool
 }
 
@@ -110,6 +110,14 @@ func (a *audience) include(t *topic, m discovery.Match) {
 		a.limits.StartBuffer = min(a.limits.StartBuffer, m.Buffer)
 		a.limits.Buffer = min(a.limits.Buffer, m.Buffer)
 	}
+}
+
+// share leaves room in the receivers' buffers for the other publishers of large
+// samples. More than a few are unlikely to send at the same moment.
+func (a *audience) share(publishers int) {
+	n := min(max(publishers, 1), 4)
+	a.limits.StartBuffer /= n
+	a.limits.Buffer /= n
 }
 
 // subscribers returns how many would get a sample that was written now, and how

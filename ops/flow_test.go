@@ -174,9 +174,11 @@ func TestCameraFramesArriveWithOnlySampleMaxSizeSet(t *testing.T) {
 }
 
 func TestTwoCamerasSendAtOnce(t *testing.T) {
-	for _, delivery := range deliveries {
-		t.Run(delivery, func(t *testing.T) { arrivesWhole(t, delivery+" large", -1, 2, frames(), 2_000_000, time.Second/30) })
+	twoCameras := func(t *testing.T, delivery string, buffer int) {
+		arrivesWhole(t, delivery+" large", buffer, 2, frames(), 2_000_000, time.Second/30)
 	}
+	bestEffortLoads(t, twoCameras)
+	t.Run("reliable", func(t *testing.T) { twoCameras(t, "reliable", -1) })
 }
 
 func TestMaxRateCapsEveryDelivery(t *testing.T) {

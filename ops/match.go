@@ -76,7 +76,16 @@ func (d *discoverer) matchLocked(w *writer) {
 			destinations = append(destinations, t.destination(m))
 		}
 	}
-	a.participants, a.crowded = len(owners), local > 0 && local >= runtime.GOMAXPROCS(0)
+	publishers, writers := d.table.Publishers(t.Name), 0
+	if t.SampleMaxSize > stockBuffer {
+		a.share(len(publishers))
+	}
+	for _, m := range publishers {
+		if m.Peer.Name == d.name {
+			writers++
+		}
+	}
+	a.participants, a.crowded = len(owners), local > 0 && local+max(writers, 1) > runtime.GOMAXPROCS(0)
 	if t.Transport == config.UDP && t.dynamic {
 		slices.SortFunc(destinations, netip.AddrPort.Compare)
 		if destinations = slices.Compact(destinations); !slices.Equal(destinations, w.destinations) {

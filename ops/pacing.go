@@ -46,6 +46,7 @@ func (w *writer) pause(ctx context.Context) error {
 		w.sending = false
 		w.notify()
 	}()
+	w.makeWay() // a short sleep keeps its thread, and so lets nobody look at the sockets
 	for now := w.p.now(); now < w.due; now = w.p.now() {
 		if w.stopped {
 			return ErrClosed
