@@ -51,8 +51,8 @@ func (p *process) start() {
 	defer stderr.Close()
 	p.cmd = exec.Command(p.args[0], p.args[1:]...)
 	p.cmd.Dir, p.cmd.Stdout, p.cmd.Stderr = p.dir, stdout, stderr
-	// This has any Go program list its goroutines now and then.
-	p.cmd.Env = slices.Concat(os.Environ(), p.env, []string{"GODEBUG=schedtrace=5000,scheddetail=1"})
+	// This has any Go program list its goroutines now and then, and its heap after each collection.
+	p.cmd.Env = slices.Concat(os.Environ(), p.env, []string{"GODEBUG=schedtrace=5000,scheddetail=1,gctrace=1"})
 	p.host.Start(p.cmd)
 }
 
@@ -80,7 +80,7 @@ func (p *process) read(stream string) string {
 	return string(text)
 }
 
-var traceLine = regexp.MustCompile(`(?m)^(SCHED |  [PMG]\d+: ).*\n`)
+var traceLine = regexp.MustCompile(`(?m)^(SCHED |  [PMG]\d+: |gc \d|GC forced).*\n`)
 
 // log returns the end of what it wrote to standard error.
 func (p *process) log() string {
@@ -135,18 +135,26 @@ func (p *process) measure() {
 	p.vitals = append(p.vitals, vitals{kilobytes, len(files)})
 }
 
-var liveGoroutine = regexp.MustCompile(`G\d+: status=[1-4]\(`)
+var (
+	liveGoroutine = regexp.MustCompile(`G\d+: status=[1-4]\(`)
+	liveHeap      = regexp.MustCompile(`->(\d+) MB`)
+)
 
 // checkFlat compares the medians of the second and the last quarter of its life.
 func (p *process) checkFlat() {
-	var memory, descriptors, goroutines []int
+	var memory, heap, descriptors, goroutines []int
 	for _, v := range p.vitals {
 		memory, descriptors = append(memory, v.kilobytes>>10), append(descriptors, v.descriptors)
 	}
+	live := 0
 	for _, trace := range strings.Split(p.read("err"), "SCHED ")[1:] {
+		if m := liveHeap.FindStringSubmatch(trace); m != nil {
+			live, _ = strconv.Atoi(m[1]) // it is digits
+		}
+		heap = append(heap, live)
 		goroutines = append(goroutines, len(liveGoroutine.FindAllString(trace, -1)))
 	}
-	for what, series := range map[string][]int{"MiB": memory, "descriptors": descriptors, "goroutines": goroutines} {
+	for what, series := range map[string][]int{"resident MiB": memory, "live heap MiB": heap, "descriptors": descriptors, "goroutines": goroutines} {
 		quarter := len(series) / 4
 		median := func(part []int) int { return slices.Sorted(slices.Values(part))[len(part)/2] }
 		early, late := median(series[quarter:2*quarter]), median(series[3*quarter:])
