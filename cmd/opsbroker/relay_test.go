@@ -19,7 +19,7 @@ import (
 type foo = *foopackage.FooData
 
 // newDomain writes the file of a domain D with the one topic T, and joins it.
-func newDomain(t *testing.T, topicLines string) (path string, p *ops.Participant) {
+func newDomain(t testing.TB, topicLines string) (path string, p *ops.Participant) {
 	d := opstest.Domain(t)
 	path = filepath.Join(t.TempDir(), "ops_config.xml")
 	check(t, os.WriteFile(path, fmt.Appendf(nil, `<root><ops_config type="DefaultOPSConfigImpl"><domains><element type="Domain">

@@ -12,33 +12,30 @@ import (
 	"github.com/opscast/opscast/ops"
 )
 
-// Each broker is in turn killed, and suspended for longer than its lease.
-func TestAClusterKeepsThroughTakeovers(t *testing.T) {
-	if !*full {
-		t.Skip("it takes two minutes, and needs -full")
-	}
-	t.Parallel()
-	farConfig, far := newDomain(t, "")
-	nearConfig, near := newDomain(t, "<delivery>reliable</delivery>")
-	peers := []string{newAddress(t), newAddress(t), newAddress(t)}
-	addresses := []string{newAddress(t), newAddress(t), newAddress(t)}
+// Each broker is in turn killed, and suspended for longer than its lease. It takes
+// two minutes, and measures the longest gap in what the cluster keeps.
+func BenchmarkTakeovers(b *testing.B) {
+	farConfig, far := newDomain(b, "")
+	nearConfig, near := newDomain(b, "<delivery>reliable</delivery>")
+	peers := []string{newAddress(b), newAddress(b), newAddress(b)}
+	addresses := []string{newAddress(b), newAddress(b), newAddress(b)}
 	var args [][]string
 	var brokers []*process
 	for i, peer := range peers {
-		args = append(args, []string{"--listen", addresses[i], "--data", t.TempDir(), "--cluster", peer, "--peers", strings.Join(peers, ","), "--config", farConfig, "--keep", "T"})
-		brokers = append(brokers, serve(t, args[i]...))
+		args = append(args, []string{"--listen", addresses[i], "--data", b.TempDir(), "--cluster", peer, "--peers", strings.Join(peers, ","), "--config", farConfig, "--keep", "T"})
+		brokers = append(brokers, serve(b, args[i]...))
 	}
-	for _, b := range brokers {
-		eventually(t, "a keeper", func() bool { return strings.Contains(b.said(), "keeping") })
+	for _, broker := range brokers {
+		eventually(b, "a keeper", func() bool { return strings.Contains(broker.said(), "keeping") })
 	}
 	sub, err := ops.NewSubscriber[foo](near, "T", nil)
-	check(t, err)
-	link := serve(t, "--listen", newAddress(t), "--data", t.TempDir(), "--config", nearConfig, "--fetch", "T", "--link", strings.Join(addresses, ","))
+	check(b, err)
+	link := serve(b, "--listen", newAddress(b), "--data", b.TempDir(), "--config", nearConfig, "--fetch", "T", "--link", strings.Join(addresses, ","))
 	pub, err := ops.NewPublisher[foo](far, "T", nil)
-	check(t, err)
+	check(b, err)
 
 	const samples = 100_000
-	ctx, cancel := context.WithTimeout(t.Context(), 3*time.Minute)
+	ctx, cancel := context.WithTimeout(b.Context(), 3*time.Minute)
 	defer cancel()
 	var group errgroup.Group
 	group.Go(func() error { return tick(ctx, pub, "", samples) })
@@ -46,31 +43,33 @@ func TestAClusterKeepsThroughTakeovers(t *testing.T) {
 		time.Sleep(3 * time.Second)
 		brokers[i].kill()
 		time.Sleep(10 * time.Second)
-		brokers[i] = serve(t, args[i]...)
+		brokers[i] = serve(b, args[i]...)
 	}
-	for _, b := range brokers {
+	for _, broker := range brokers {
 		time.Sleep(3 * time.Second)
-		check(t, b.Process.Signal(syscall.SIGSTOP))
+		check(b, broker.Process.Signal(syscall.SIGSTOP))
 		time.Sleep(15 * time.Second)
-		check(t, b.Process.Signal(syscall.SIGCONT))
+		check(b, broker.Process.Signal(syscall.SIGCONT))
 	}
-	check(t, group.Wait())
-	var missing int64
+	check(b, group.Wait())
+	var missing, longest int64
 	for next := int64(0); next < samples; {
 		s, err := sub.Next(ctx)
-		if check(t, err); s.Data.Count < next {
-			t.Fatalf("got %d again, before %d", s.Data.Count, next)
+		if check(b, err); s.Data.Count < next {
+			b.Fatalf("got %d again, before %d", s.Data.Count, next)
 		} else if s.Data.Count > next {
 			// A keeper's queue goes with it, and during an election that holds some seconds.
-			if t.Logf("%d ms are missing from %d", s.Data.Count-next, next); s.Data.Count-next > 8000 {
-				t.Error("no standby was listening, or its queue went unused")
+			if b.Logf("%d ms are missing from %d", s.Data.Count-next, next); s.Data.Count-next > 8000 {
+				b.Error("no standby was listening, or its queue went unused")
 			}
 		}
+		longest = max(longest, s.Data.Count-next)
 		missing, next = missing+s.Data.Count-next, s.Data.Count+1
 	}
-	check(t, link.Process.Signal(syscall.SIGTERM))
-	check(t, link.Wait())
+	b.ReportMetric(float64(longest), "gap-ms")
+	check(b, link.Process.Signal(syscall.SIGTERM))
+	check(b, link.Wait())
 	if reported := link.counted("could be kept"); reported != missing {
-		t.Errorf("%d samples are missing, and %d reported", missing, reported)
+		b.Errorf("%d samples are missing, and %d reported", missing, reported)
 	}
 }
