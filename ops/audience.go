@@ -112,8 +112,8 @@ func (a *audience) include(t *topic, m discovery.Match) {
 	}
 }
 
-// share leaves room in the receivers' buffers for the other publishers of large
-// samples. More than a few are unlikely to send at the same moment.
+// share leaves room in the receivers' buffers for the other publishers, where one
+// sample can fill them. More than a few are unlikely to send at the same moment.
 func (a *audience) share(publishers int) {
 	n := min(max(publishers, 1), 4)
 	a.limits.StartBuffer /= n

@@ -77,7 +77,7 @@ func (d *discoverer) matchLocked(w *writer) {
 		}
 	}
 	publishers, writers := d.table.Publishers(t.Name), 0
-	if t.SampleMaxSize > stockBuffer {
+	if t.SampleMaxSize > a.limits.Buffer {
 		a.share(len(publishers))
 	}
 	for _, m := range publishers {
