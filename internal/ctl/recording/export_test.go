@@ -49,6 +49,7 @@ func TestVersion1(t *testing.T) {
 		t.Errorf("got\n%s", got)
 	}
 	ctltest.Contains(t, b.Run("info", stored, "--verify").Stdout.String(), "included", "4, and 0 lost", "kit.Circle, kit.Shape  msgpack")
+	ctltest.Contains(t, b.Run("info", storedLossy, "--verify").Stdout.String(), "not included", "3, and 2 lost")
 }
 
 func TestMessagePackIsExportedWithoutIDL(t *testing.T) {

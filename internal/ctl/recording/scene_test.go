@@ -16,9 +16,10 @@ import (
 
 const (
 	kitIDL = "../../kit/idl"
-	// stored is a recording of version 1. It must stay readable, so never remake it.
-	stored   = "testdata/version1.mcap"
-	asOpsctl = "OPSCAST_TEST_AS_OPSCTL"
+	// These are recordings of version 1. They must stay readable, so never remake them.
+	stored      = "testdata/version1.mcap"
+	storedLossy = "testdata/version1-lost.mcap"
+	asOpsctl    = "OPSCAST_TEST_AS_OPSCTL"
 )
 
 func TestMain(m *testing.M) {
