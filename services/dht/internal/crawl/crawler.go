@@ -16,6 +16,7 @@ import (
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/time/rate"
 
+	"github.com/opscast/opscast/internal/bell"
 	"github.com/opscast/opscast/ops"
 	"github.com/opscast/opscast/services/dht/internal/bus"
 	"github.com/opscast/opscast/services/dht/internal/krpc"
@@ -51,7 +52,7 @@ type Crawler struct {
 	sightings *ops.Publisher[*pipeline.Sightings]
 	status    *ops.Publisher[*pipeline.Status]
 
-	toSend, toReport         chan struct{}
+	toSend, toReport         bell.Bell
 	sendFaults, failedLookup rate.Sometimes
 
 	mu     sync.Mutex
@@ -64,7 +65,7 @@ func New(ctx context.Context, p *ops.Participant, opts Options) (*Crawler, error
 		return nil, fmt.Errorf("the rate must be from %d to %d queries a second", MinRate, MaxRate)
 	}
 	c := &Crawler{
-		id: bus.NewID(), log: cmp.Or(opts.Logger, slog.Default()), toSend: make(chan struct{}, 1), toReport: make(chan struct{}, 1),
+		id: bus.NewID(), log: cmp.Or(opts.Logger, slog.Default()), toSend: bell.New(), toReport: bell.New(),
 		sendFaults: rate.Sometimes{Interval: time.Minute}, failedLookup: rate.Sometimes{Interval: time.Minute},
 	}
 	bootstrap, err := resolve(ctx, opts.Bootstrap, c.log)
@@ -121,14 +122,7 @@ func (c *Crawler) with(use func(*engine)) {
 	defer c.mu.Unlock()
 	use(c.engine)
 	if len(c.engine.finished) > 0 {
-		nudge(c.toReport)
-	}
-}
-
-func nudge(c chan<- struct{}) {
-	select {
-	case c <- struct{}{}:
-	default:
+		c.toReport.Ring()
 	}
 }
 
@@ -139,7 +133,7 @@ func (c *Crawler) takeOrders(ctx context.Context) error {
 			return err
 		}
 		c.with(func(e *engine) { e.add(job{order.Data.Hash, order.Data.Server, time.Now()}) })
-		nudge(c.toSend)
+		c.toSend.Ring()
 	}
 }
 
@@ -177,7 +171,7 @@ func (c *Crawler) receive(ctx context.Context) error {
 		}
 		if err == nil { // other errors are echoes of ICMP, which concern one node
 			c.with(func(e *engine) { e.receive(krpc.AddrFrom(from), buffer[:n]) })
-			nudge(c.toSend)
+			c.toSend.Ring()
 		}
 	}
 }
@@ -193,7 +187,7 @@ func (c *Crawler) report(ctx context.Context) error {
 		if c.with(func(e *engine) { result = e.result() }); result == nil {
 			continue
 		}
-		nudge(c.toSend)
+		c.toSend.Ring()
 		if result.Nodes == 0 {
 			c.failedLookup.Do(func() {
 				c.log.Warn("too few nodes answered a lookup: check the bootstrap nodes, and that UDP gets out")

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/opscast/opscast/internal/bell"
 	"github.com/opscast/opscast/ops/link"
 	"github.com/opscast/opscast/services/swarm/internal/content"
 	"github.com/opscast/opscast/services/swarm/internal/interval"
@@ -26,7 +27,7 @@ type peer struct {
 	conn    *Conn
 	addr    netip.AddrPort // where it listens
 	dialled bool
-	woken   chan struct{}
+	woken   bell.Bell
 
 	// The channel's lock guards the rest.
 	plan.Peer
@@ -36,15 +37,10 @@ type peer struct {
 }
 
 func newPeer(conn *Conn, addr netip.AddrPort, host int64, role swarmmsg.GreetingRole, dialled bool) *peer {
-	return &peer{conn: conn, addr: addr, dialled: dialled, woken: make(chan struct{}, 1), Peer: plan.Peer{Host: host, Role: role}}
+	return &peer{conn: conn, addr: addr, dialled: dialled, woken: bell.New(), Peer: plan.Peer{Host: host, Role: role}}
 }
 
-func (p *peer) wake() {
-	select {
-	case p.woken <- struct{}{}:
-	default:
-	}
-}
+func (p *peer) wake() { p.woken.Ring() }
 
 // serve runs a connection until it fails.
 func (c *Channel) serve(p *peer) error {

@@ -12,6 +12,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/opscast/opscast/internal/bell"
 	"github.com/opscast/opscast/ops"
 	"github.com/opscast/opscast/services/swarm/internal/content"
 	"github.com/opscast/opscast/services/swarm/internal/interval"
@@ -56,7 +57,7 @@ type Member struct {
 	self   Self
 	log    *slog.Logger
 	holds  func() Holdings
-	kick   chan struct{}
+	kick   bell.Bell
 
 	mu       sync.Mutex // is held during calls
 	token    string
@@ -78,7 +79,7 @@ func NewMember(to Contact, self Self, holds func() Holdings, log *slog.Logger) (
 	if err != nil {
 		return nil, err
 	}
-	return &Member{client: client, self: self, log: log, holds: holds, kick: make(chan struct{}, 1)}, nil
+	return &Member{client: client, self: self, log: log, holds: holds, kick: bell.New()}, nil
 }
 
 // Run reports changes until ctx ends, and then logs out.
@@ -101,12 +102,7 @@ func (m *Member) Run(ctx context.Context) {
 }
 
 // Changed has Run report now.
-func (m *Member) Changed() {
-	select {
-	case m.kick <- struct{}{}:
-	default:
-	}
-}
+func (m *Member) Changed() { m.kick.Ring() }
 
 func (m *Member) logout(ctx context.Context) {
 	m.mu.Lock()
