@@ -35,8 +35,9 @@ const (
 	SubscriberDropped EventKind = "subscriber dropped"
 
 	// A Subscriber of a stream or reliable topic, whose publisher has not said
-	// goodbye and has not been heard for its StallTimeout. Its last samples may
-	// be lost without being counted.
+	// goodbye and has not been heard for its StallTimeout, or has left a topic with
+	// a key before the subscriber could join. Its last samples may be lost without
+	// being counted.
 	PublisherSilent EventKind = "publisher silent"
 
 	// A Publisher with useAck, whose resends ran out.
